@@ -1,13 +1,16 @@
-import { messageOf } from '../core/log.ts';
-import { markRemoved, NodeRemoved } from './agent.ts';
+import { messageOf } from '../core/util/log.ts';
+import { FolderInUse } from '../platform/folder-lock.ts';
+import { NodeRemoved } from './agent.ts';
+import { markRemoved } from './control-plane/identity.ts';
+import { NotAMember } from './control-plane/not-a-member.ts';
 import { loadVolumes } from './csi/volume-records.ts';
-import { eraseDataFolder, isDataFolder, openDataFolder, viewDataFolder } from './data-folder.ts';
-import { withEngine } from './docker/engine.ts';
-import { FolderInUse } from './folder-lock.ts';
+import { withEngine } from './engine/engine.ts';
 import { SocketFolder } from './manager-socket/socket-folder.ts';
+import { dismissResolver } from './network/dns/resolver.ts';
 import { removeNetworking } from './network/host/removal.ts';
-import { NotAMember } from './not-a-member.ts';
+import { dismissIpv6Proxy } from './network/ipv6/proxy.ts';
 import { type AgentOptions, readOptions, startAgent } from './run.ts';
+import { eraseDataFolder, isDataFolder, openDataFolder, viewDataFolder } from './runtime/data-folder.ts';
 
 export interface Departure {
   /** Absent if the node never joined. */
@@ -39,6 +42,8 @@ export async function leave(options: AgentOptions): Promise<Departure> {
     return id;
   });
   await new SocketFolder(dataDir).remove();
+  await dismissResolver(dataDir);
+  await dismissIpv6Proxy(dataDir);
   return { nodeId, isFolderKept: !(await eraseDataFolder(dataDir)) };
 }
 

@@ -1,23 +1,28 @@
-import { systemClock } from '../core/clock.ts';
-import { parseToken, type Token } from '../core/credentials.ts';
+import { resolve } from 'node:path';
+import ipaddr from 'ipaddr.js';
 import { yesOrNo } from '../core/driver/values.ts';
-import { secureRandom } from '../core/ids.ts';
-import type { Logger } from '../core/log.ts';
-import { NodeReport } from '../core/protocol.ts';
-import { defaultAddress } from './address.ts';
-import { Agent, NodeRemoved, nodeSecretIn } from './agent.ts';
+import { NodeReport } from '../core/protocol/agent.ts';
+import { parseToken, type Token } from '../core/protocol/credentials.ts';
+import { systemClock } from '../core/util/clock.ts';
+import { secureRandom } from '../core/util/ids.ts';
+import type { Logger } from '../core/util/log.ts';
+import { Agent, NodeRemoved } from './agent.ts';
 import { DEFAULT_CONFIG, type NodeConfig } from './config/schema.ts';
+import { defaultAddress } from './control-plane/address.ts';
+import { nodeSecretIn } from './control-plane/identity.ts';
+import { ServerLink } from './control-plane/server-link.ts';
+import type { PluginAddress } from './csi/client/grpc-plugin.ts';
 import { EngineVolumeUsers } from './csi/engine-volumes.ts';
 import { findPlugins } from './csi/find-plugins.ts';
-import type { PluginAddress } from './csi/grpc/grpc-plugin.ts';
 import { DEFAULT_CSI_DIR, givenPlugins, readPluginFlags } from './csi/plugin-sockets.ts';
-import { type DataFolder, openDataFolder } from './data-folder.ts';
-import { ENDPOINT_FORMS, parseEndpoint } from './docker/endpoint.ts';
 import { DockerExecutor } from './docker/executor.ts';
-import { ManagerSocket } from './manager-socket/dependency.ts';
+import { ENDPOINT_FORMS, parseEndpoint } from './engine/endpoint.ts';
+import { Engine } from './engine/engine.ts';
 import { SocketFolder } from './manager-socket/socket-folder.ts';
+import { EngineMeter } from './metrics/engine-meter.ts';
 import { HostNetwork } from './network/host/host-network.ts';
-import { ServerLink } from './server-link.ts';
+import { type DataFolder, openDataFolder } from './runtime/data-folder.ts';
+import { sharedAbort } from './runtime/waiting.ts';
 import { SqsReceivers } from './session/sqs-receivers.ts';
 
 /** How long a close waits for the engine to finish creating or starting a container. */
@@ -40,6 +45,8 @@ export interface AgentOptions {
   csiPlugins?: string[];
   /** Where those plugins mount volumes. */
   csiDir?: string;
+  /** What the installer calls this installation. */
+  installId?: string;
   log: Logger;
   /** Closes the agent, even one that is still waiting to join. */
   signal?: AbortSignal;
@@ -98,45 +105,59 @@ export async function startAgent(options: AgentOptions): Promise<RunningAgent> {
 }
 
 function assemble(
-  { advertiseAddr, dataDir, secretsDir, log }: AgentOptions,
+  { advertiseAddr, dataDir, secretsDir, installId, log }: AgentOptions,
   folder: DataFolder,
   link: ServerLink,
   config: NodeConfig,
   plugins: PluginAddress[],
 ): { agent: Agent; close(): Promise<void> } {
   const basics = { clock: systemClock, random: secureRandom, log };
-  const executor = new DockerExecutor(
-    { ...basics, store: folder },
-    config,
-    (scope, engine) => [
-      new ManagerSocket(scope, engine, {
-        endpoint: config.endpoint,
-        folder: new SocketFolder(dataDir),
-        link: { open: (path, call) => link.open(path, call), secret: () => nodeSecretIn(folder) },
-      }),
-    ],
-    secretsDir,
-  );
+  // The engine outlasts the modules, so that a container is not left half made.
+  const engineEnd = sharedAbort();
+  const endEngine = (): void => engineEnd.abort(new Error('the agent was closed'));
+  const engine = new Engine({ ...basics, signal: engineEnd.signal }, config.endpoint, config.tls);
   const receivers = new SqsReceivers(link);
-  const address = async (): Promise<string> => advertiseAddr ?? defaultAddress(link.url);
-  const dataPlane = new HostNetwork({ ...basics, engine: executor.engine, store: folder, address });
+  // An IPv6 address has many spellings, and peers compare this one with the kernel's.
+  const given = advertiseAddr && ipaddr.process(advertiseAddr).toString();
+  const address = async (): Promise<string> => given ?? defaultAddress(link.url);
+  const engineSocket = parseEndpoint(config.endpoint)?.socketPath;
+  const dataPlane = new HostNetwork({
+    ...basics,
+    dataDir,
+    engineSocket: engineSocket && resolve(engineSocket),
+    engine,
+    store: folder,
+    address,
+  });
+  const signedLink = { open: link.open.bind(link), secret: () => nodeSecretIn(folder) };
   const agent = new Agent({
     ...basics,
     store: folder,
-    executor,
-    csi: { watchPlugins: findPlugins(basics, executor.engine, plugins), users: new EngineVolumeUsers(executor.engine) },
-    dataPlane,
-    transport: (path, call) => link.request(path, call),
-    openReceiver: (access) => receivers.open(access),
     address,
+    installId,
+    transport: (path, call) => link.request(path, call),
+    openExecutor: (node) => new DockerExecutor(node, { config, engine, secretsDir }),
+    openReceiver: (access) => receivers.open(access),
+    dataPlane,
+    portForward: { engine, config },
+    meter: new EngineMeter(engine, config.endpoint),
+    csi: { watchPlugins: findPlugins(basics, engine, plugins), users: new EngineVolumeUsers(engine) },
+    managerSocket: {
+      engine,
+      endpoint: config.endpoint,
+      folder: new SocketFolder(dataDir),
+      link: signedLink,
+    },
+    tunnelLink: signedLink,
+    containerCalls: { config, engine },
   });
 
   const closeAll = async (): Promise<void> => {
-    const cancel = systemClock.after(CLOSE_PATIENCE_MS, () => executor.close());
+    const cancel = systemClock.after(CLOSE_PATIENCE_MS, endEngine);
     await agent.close();
     cancel();
-    executor.close();
-    dataPlane.close();
+    endEngine();
+    await dataPlane.close();
     receivers.close();
     link.close();
     await folder.close();

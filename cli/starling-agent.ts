@@ -1,19 +1,19 @@
-import './small-footprint.ts';
+import './agent/small-footprint.ts';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Command, Option } from 'commander';
-import { pino } from 'pino';
-import { loadConfig } from '../agent/config/load.ts';
-import { DEFAULT_DOCKER_HOST } from '../agent/docker/endpoint.ts';
-import { NOT_A_MEMBER_STATUS, NotAMember } from '../agent/not-a-member.ts';
+import { NOT_A_MEMBER_STATUS, NotAMember } from '../agent/control-plane/not-a-member.ts';
+import { DEFAULT_DOCKER_HOST } from '../agent/engine/endpoint.ts';
 import type { AgentOptions } from '../agent/run.ts';
-import { type Logger, messageOf } from '../core/log.ts';
-import { VERSION } from '../core/version.ts';
-import { checkReport, leaveReport } from './agent-reports.ts';
+import { type Logger, messageOf } from '../core/util/log.ts';
+import { VERSION } from '../core/util/version.ts';
+import { adoptInstalledSettings, forgetJoinToken, runAgain } from './agent/installed-settings.ts';
+import { checkReport, leaveReport } from './agent/reports.ts';
 import { holdSocketCommand } from './commands/hold-socket.ts';
-import { type CsiFlags, csiDirOption, csiOptionsOf, csiPluginOption } from './csi-options.ts';
-import { adoptInstalledSettings, forgetJoinToken, runAgain } from './installed-settings.ts';
-import { terminalLog } from './terminal-log.ts';
+import { proxyIpv6Command } from './commands/proxy-ipv6.ts';
+import { relayPortCommand } from './commands/relay-port.ts';
+import { resolveNamesCommand } from './commands/resolve-names.ts';
+import { type CsiFlags, csiDirOption, csiOptionsOf, csiPluginOption } from './options/csi.ts';
 
 interface Flags extends CsiFlags {
   server?: string;
@@ -48,20 +48,22 @@ async function optionsOf(flags: Flags, log: Logger): Promise<AgentOptions & { si
     server: flags.server || undefined,
     joinToken: flags.joinToken || undefined,
     dataDir: resolve(flags.dataDir || DEFAULT_DATA_DIR),
-    config: await loadConfig(flags.config),
+    config: flags.config ? await (await import('../agent/config/load.ts')).loadConfig(flags.config) : undefined,
     experimental: flags.experimental || undefined,
     dockerHost: flags.dockerHost || undefined,
     advertiseAddr: flags.advertiseAddr || undefined,
     secretsDir: flags.secretsDir ? resolve(flags.secretsDir) : undefined,
+    installId: process.env.STARLING_INSTALL_ID,
     ...csiOptionsOf(flags),
     log,
     signal: stop.signal,
   };
 }
 
-// Each command loads its code only when it runs, so that the socket's holder, which is this program too, stays small.
+// Each command loads its code only when it runs, so that the companions, which are this program too, stay small.
 
 async function run(flags: Flags): Promise<void> {
+  const { default: pino } = await import('pino');
   const log = pino({ level: flags.logLevel, base: undefined });
   const options = await optionsOf(flags, log);
   try {
@@ -74,11 +76,16 @@ async function run(flags: Flags): Promise<void> {
   log.info({}, 'agent stopped; its containers keep running');
 }
 
+async function optionsAtTerminal(): Promise<AgentOptions & { signal: AbortSignal }> {
+  const { terminalLog } = await import('./terminal/log.ts');
+  return optionsOf(program.opts(), terminalLog('warn', console.error));
+}
+
 async function check(): Promise<void> {
   const trustedAtStart = process.env.NODE_EXTRA_CA_CERTS;
   await adoptInstalledSettings(program, DEFAULT_DATA_DIR);
   if (process.env.NODE_EXTRA_CA_CERTS !== trustedAtStart) process.exit(runAgain());
-  const options = await optionsOf(program.opts(), terminalLog('warn', console.error));
+  const options = await optionsAtTerminal();
   const findings = await (await import('../agent/check/check.ts')).check(options);
   console.log(checkReport(findings));
   if (findings.some(({ verdict }) => verdict === 'failure')) process.exitCode = 1;
@@ -86,14 +93,11 @@ async function check(): Promise<void> {
 
 async function leave(): Promise<void> {
   const settingsFile = await adoptInstalledSettings(program, DEFAULT_DATA_DIR);
-  const options = await optionsOf(program.opts(), terminalLog('warn', console.error));
+  const options = await optionsAtTerminal();
   const departure = await (await import('../agent/leave.ts')).leave(options);
   if (settingsFile) await forgetJoinToken(settingsFile);
   console.log(leaveReport(departure, options.dataDir));
 }
-
-// The SDK is bundled, so its notice about its own future releases is nothing that an operator can act on.
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
 
 const program: Command = new Command('starling-agent')
   .description("Runs a Starling cluster's tasks on this machine's Docker engine.")
@@ -137,7 +141,10 @@ const program: Command = new Command('starling-agent')
       .choices(['debug', 'info', 'warn', 'error'])
       .default('info'),
   )
+  .addCommand(relayPortCommand(), { hidden: true })
   .addCommand(holdSocketCommand(), { hidden: true })
+  .addCommand(proxyIpv6Command(), { hidden: true })
+  .addCommand(resolveNamesCommand(), { hidden: true })
   .usage('[options] [check | leave]')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('after', EXAMPLES)

@@ -16,6 +16,11 @@ Options are kept in /etc/starling-agent/agent.env. One that is not given stays a
   --no-proxy HOSTS      NO_PROXY for the agent
   --ca-certs FILE       NODE_EXTRA_CA_CERTS for the agent, if a private authority signed the server's certificate
   --skip-check          install even if `starling-agent check` would fail
+  --only-check          print what that check finds, and change nothing
+  --stdin               read more options from standard input, each on a line as --name=value, which hides them from ps
+  --wait SECONDS        wait until the node has joined, and then delete the join token from the settings
+  --forget-token        only delete the join token from the settings
+  --trial SECONDS       put the old agent and settings back after this long, unless `trial.sh keep` runs first
 
 Containers keep running through an upgrade.
 END
@@ -39,6 +44,8 @@ given=
 plugins=
 action=install
 check=true
+wait=
+trial=
 
 # Prints its input less the lines that set a variable.
 without() {
@@ -55,10 +62,17 @@ while [ $# -gt 0 ]; do
   case $1 in
     -h | --help) usage && exit ;;
     --uninstall) action=uninstall && shift && continue ;;
+    --forget-token) action=forget && shift && continue ;;
+    --only-check) action=check && shift && continue ;;
     --skip-check) check=false && shift && continue ;;
+    --stdin)
+      shift
+      while IFS= read -r line || [ -n "$line" ]; do [ -z "$line" ] || set -- "$@" "$line"; done
+      continue
+      ;;
   esac
   case $flag in
-    --https-proxy | --no-proxy) prefix= ;;
+    --https-proxy | --no-proxy | --wait | --trial) prefix= ;;
     --ca-certs) prefix=NODE_EXTRA_ ;;
     --server | --join-token | --data-dir | --config | --docker-host | --advertise-addr | --secrets-dir) prefix=STARLING_ ;;
     --csi-plugin | --csi-dir | --experimental | --log-level) prefix=STARLING_ ;;
@@ -73,6 +87,9 @@ while [ $# -gt 0 ]; do
   esac
   shift
   case $flag:$value in
+    --wait: | --trial: | --wait:*[!0-9]* | --trial:*[!0-9]*) fail "$flag needs a number of seconds." ;;
+    --wait:*) wait=$value && continue ;;
+    --trial:*) trial=$value && continue ;;
     --config:[!/]* | --data-dir:[!/]* | --secrets-dir:[!/]* | --csi-dir:[!/]* | --ca-certs:[!/]*) value=$PWD/$value ;;
     --csi-plugin:*) plugins=${plugins:+$plugins,}$value && value=$plugins ;;
   esac
@@ -87,8 +104,28 @@ agent() {
   env -i PATH="$PATH" STARLING_ENV_FILE="$1" "$2" "$3"
 }
 
+# With no restart, as the agent reads the token only to join.
+forget_token() {
+  sed -i '/^[[:space:]]*STARLING_JOIN_TOKEN=/d' "$settings"
+}
+
+node_id() (
+  . "$settings"
+  sed -n 's/.*"nodeId":"\([^"]*\)".*/\1/p' "${STARLING_DATA_DIR:-/var/lib/starling-agent}/identity.json" 2>/dev/null || true
+)
+
+is_on_trial() {
+  [ -f "$root/etc/systemd/system/starling-agent-trial.service" ]
+}
+
+if [ $action = forget ]; then
+  [ ! -f "$settings" ] || forget_token
+  exit
+fi
+
 if [ $action = uninstall ]; then
   [ -f "$settings" ] || fail 'the agent is not installed.'
+  if is_on_trial; then "$here/trial.sh" abandon; fi
   systemctl disable --now $service
   # Status 3 says that there is no node to take down.
   agent "$settings" "$binary" leave || [ $? = 3 ] || fail 'the agent is stopped, but not removed. Mend that, and retry.'
@@ -110,8 +147,30 @@ printf '%s\n%s\n' "$kept" "$given" | grep -v -e '^$' -e "^[A-Z_]*=''$" >"$draft"
 # The same settings in another order are no change.
 if [ -f "$settings" ] && [ "$(sort "$draft")" = "$(grep -v '^$' "$settings" | sort)" ]; then cat "$settings" >"$draft"; fi
 
+if [ $action = check ]; then
+  agent "$draft" "$here/starling-agent" check 2>&1 || true
+  exit
+fi
+
 if $check; then
   agent "$draft" "$here/starling-agent" check || fail 'nothing was changed. Mend what failed, or give --skip-check.'
+fi
+
+is_same() {
+  cmp -s "$here/starling-agent" "$binary" && cmp -s "$here/$service" "$unit" && cmp -s "$draft" "$settings"
+}
+
+if [ -n "$trial" ] && [ -f "$binary" ] && { is_on_trial || ! is_same; }; then
+  # The agent tells this to the cluster, which shows that it is the new one that runs.
+  id=$(od -An -N8 -tx1 /dev/urandom | tr -d ' ')
+  sed -i '/^STARLING_INSTALL_ID=/d' "$draft"
+  echo "STARLING_INSTALL_ID='$id'" >>"$draft"
+  "$here/trial.sh" begin "$trial"
+  # The login may end at any moment from here on.
+  trap '' HUP PIPE
+  echo "On trial as $id. The old agent comes back in $trial s, unless it is told otherwise."
+elif is_on_trial; then
+  "$here/trial.sh" abandon
 fi
 
 # By renaming, so that a program that is running keeps its old file.
@@ -130,3 +189,13 @@ systemctl daemon-reload
 systemctl enable --quiet $service
 if $changed; then systemctl restart $service; else systemctl start $service; fi
 echo "starling-agent $version is started. Its log: journalctl --unit starling-agent --follow"
+
+[ -n "$wait" ] || exit 0
+deadline=$(($(date +%s) + wait))
+until [ -n "$(node_id)" ]; do
+  [ "$(date +%s)" -le $deadline ] ||
+    fail "the agent has not joined within $wait s, and keeps the join token to go on trying. Read its log."
+  sleep 0.2
+done
+forget_token
+echo "Joined as node $(node_id)."

@@ -1,6 +1,7 @@
 // What the commands' bundles and the agent's executable share.
 import { readdir, readFile } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { basename, join, resolve } from 'node:path';
+import { build, transform } from 'esbuild';
 import { ROOT } from './setup.mjs';
 
 const REFUSAL = "module.exports = () => { throw new Error('this part of dockerode is not in the bundle'); };";
@@ -10,6 +11,11 @@ const LEFT_OUT = [
   // These load gRPC, protobuf and SSH, for building images and for ssh:// engines.
   [/dockerode[\\/]lib[\\/](session|buildkit)\.js$/, REFUSAL],
   [/docker-modem[\\/]lib[\\/]ssh\.js$/, REFUSAL],
+  // These pack a build's context, and attach to a container's input.
+  [/node_modules[\\/](tar-fs|@balena[\\/]dockerignore)[\\/]/, REFUSAL],
+  [/docker-modem[\\/]lib[\\/]http_duplex\.js$/, REFUSAL],
+  // This loads a native add-on, to sign in to a proxy with Kerberos.
+  [/proxy-agent-negotiate[\\/]dist[\\/]index\.js$/, 'export const createNegotiateAuth = undefined;'],
   [/zod[\\/]v4[\\/]locales[\\/]index\.js$/, "export { default as en } from './en.js';"],
 ];
 
@@ -39,6 +45,26 @@ export const BUNDLE_OPTIONS = {
   metafile: true,
   logLevel: 'warning',
 };
+
+/** The executable's code by file name, split at each `import()` so that a process holds only the parts that it runs. */
+export async function agentParts() {
+  const { outputFiles, metafile } = await build({
+    ...BUNDLE_OPTIONS,
+    entryPoints: ['cli/starling-agent.ts'],
+    outdir: 'dist/host',
+    format: 'esm',
+    splitting: true,
+    write: false,
+  });
+  // Node's single executables take CommonJS alone, and esbuild splits only modules.
+  const { platform, target, minifyWhitespace, lineLimit, logLevel } = BUNDLE_OPTIONS;
+  const options = { platform, target, minifyWhitespace, lineLimit, logLevel, banner: "'use strict';" };
+  const converted = outputFiles.map(async ({ path, text }) => {
+    const { code } = await transform(text, { ...options, format: 'cjs', supported: { 'dynamic-import': false } });
+    return [basename(path), code];
+  });
+  return { parts: Object.fromEntries(await Promise.all(converted)), metafile };
+}
 
 export const RULE = `\n${'-'.repeat(80)}\n`;
 

@@ -13,12 +13,13 @@ async function must(command) {
     fail(`${command[0]} failed. Fix what it reported above, and retry.`);
 }
 
+/** Without a program, it gives the whole environment, for one that needs its libraries beside it. */
 const fromCondaForge = (spec, program) => ({
   needs: 'micromamba',
   async unpack() {
     const channel = ['--override-channels', '--channel=conda-forge'];
     await must(['micromamba', 'create', '--quiet', '--yes', `--prefix=${SCRATCH}/env`, ...channel, spec]);
-    return `env/bin/${program}`;
+    return program ? `env/bin/${program}` : 'env';
   },
 });
 
@@ -28,7 +29,9 @@ const isDockerOld = () => !String(spawnSync('docker', ['stack', 'rm', '--help'])
 /** Each names the package manager that it needs, and gives the path of the program. */
 const clients = () => ({
   ...(isDockerOld() && { docker: fromCondaForge('docker-cli', 'docker') }),
+  'docker-compose': fromCondaForge('docker-compose', 'docker-compose'),
   traefik: fromCondaForge('traefik=3', 'traefik'),
+  node24: fromCondaForge('nodejs=24'),
   prometheus: {
     needs: 'apt-get',
     async unpack() {

@@ -8,6 +8,8 @@ import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
+/** Tests and benchmarks start their engines in network namespaces. */
+export const CAN_RUN_ENGINES = process.platform === 'linux' && process.getuid() === 0;
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH, '/usr/sbin', '/sbin'].join(delimiter);
@@ -37,7 +39,8 @@ export function fail(message) {
   process.exit(1);
 }
 
-export async function installAndBuild() {
+/** Builds the parts named, or all. */
+export async function installAndBuild(...parts) {
   const [major, minor] = process.versions.node.split('.').map(Number);
   if (major < 20 || (major === 20 && minor < 19)) {
     fail(
@@ -45,7 +48,7 @@ export async function installAndBuild() {
     );
   }
   await installPackages();
-  if ((await run([process.execPath, 'scripts/build.mjs'])) !== 0) fail('The build failed.');
+  if ((await run([process.execPath, 'scripts/build.mjs', ...parts])) !== 0) fail('The build failed.');
 }
 
 async function installPackages() {

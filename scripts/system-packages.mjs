@@ -1,5 +1,6 @@
 // What the tests and the benchmarks need of the machine.
 import { spawnSync } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { fail, isInstalled, run } from './setup.mjs';
 
 /** The programs that the end-to-end tests run, and the Debian package of each. */
@@ -13,10 +14,17 @@ const PACKAGES = {
   wg: 'wireguard-tools',
   'wireguard-go': 'wireguard-go',
   tcpdump: 'tcpdump',
+  iperf3: 'iperf3',
   nsenter: 'util-linux',
   'systemd-analyze': 'systemd',
   git: 'git',
+  curl: 'curl',
+  patchelf: 'patchelf',
   java: 'default-jre-headless',
+  chromium: 'chromium',
+  ssh: 'openssh-client',
+  sshd: 'openssh-server',
+  sudo: 'sudo',
 };
 
 function missingPackages() {
@@ -24,6 +32,14 @@ function missingPackages() {
   // The tests' image holds busybox and no libraries, so `ldd` must find none.
   const isStatic = isInstalled('busybox') && spawnSync('sh', ['-c', 'ldd "$(command -v busybox)"']).status !== 0;
   return isStatic ? missing : [...missing, 'busybox-static'];
+}
+
+/** The tests start an sshd of their own. Debian would also start one on every address, unless this file exists. */
+function keepSshdOff() {
+  const marker = '/etc/ssh/sshd_not_to_be_run';
+  mkdirSync('/etc/ssh', { recursive: true });
+  writeFileSync(marker, "Starling's tests installed openssh-server. Delete this file to let it serve this machine.\n");
+  console.error(`Wrote ${marker}, so that installing openssh-server opens no port.`);
 }
 
 /** Elsewhere, the tests that need these say that they were skipped. */
@@ -39,6 +55,7 @@ export async function installSystemPackages() {
   };
   // One unreachable source fails the update, and need not stop the install.
   await run(['apt-get', '-qq', 'update'], { env });
+  if (missing.includes(PACKAGES.sshd)) keepSshdOff();
   if (missing.length > 0) await install(missing);
   // From Debian 13 on, the client is a package of its own.
   if (!isInstalled('docker')) await install(['docker-cli']);

@@ -1,11 +1,12 @@
-import { systemClock } from '../../core/clock.ts';
-import { messageOf } from '../../core/log.ts';
-import { defaultAddress } from '../address.ts';
-import { membershipIn } from '../agent.ts';
-import { viewDataFolder } from '../data-folder.ts';
-import { withEngine } from '../docker/engine.ts';
+import { systemClock } from '../../core/util/clock.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { defaultAddress } from '../control-plane/address.ts';
+import { membershipIn } from '../control-plane/identity.ts';
+import { ServerLink } from '../control-plane/server-link.ts';
+import { withEngine } from '../engine/engine.ts';
+import { loadNetworks } from '../network/records.ts';
 import { type AgentOptions, readOptions } from '../run.ts';
-import { ServerLink } from '../server-link.ts';
+import { viewDataFolder } from '../runtime/data-folder.ts';
 import type { Finding } from './finding.ts';
 import { checkDocker, checkNetworkTools } from './host.ts';
 import { checkServer } from './server.ts';
@@ -14,9 +15,12 @@ import { checkServer } from './server.ts';
 export async function check(options: AgentOptions): Promise<Finding[]> {
   const { config, token } = readOptions(options);
   const { endpoint, tls } = config;
-  const docker = await withEngine(options.log, endpoint, tls, (engine) => checkDocker(engine, endpoint));
-
   const folder = viewDataFolder(options.dataDir);
+  // A folder that cannot be read is reported below.
+  const saved = await loadNetworks(folder, options.log).catch(() => undefined);
+  const ingressId = saved?.networks.find(({ view }) => view?.ingress)?.id;
+  const docker = await withEngine(options.log, endpoint, tls, (engine) => checkDocker(engine, endpoint, ingressId));
+
   const joinToken = options.joinToken?.trim();
   let link: ServerLink | undefined;
   let server: Finding[];
@@ -33,5 +37,5 @@ export async function check(options: AgentOptions): Promise<Finding[]> {
   }
 
   const address = options.advertiseAddr ?? (await defaultAddress(link?.url));
-  return [docker, ...server, ...(await checkNetworkTools(address))];
+  return [...docker, ...server, ...(await checkNetworkTools(address))];
 }

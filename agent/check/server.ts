@@ -1,12 +1,12 @@
 import { text } from 'node:stream/consumers';
-import type { Clock } from '../../core/clock.ts';
-import { messageOf } from '../../core/log.ts';
-import { AGENT_API, NODE_REMOVED } from '../../core/protocol.ts';
-import { hostOf } from '../hosts.ts';
-import { PinMismatch } from '../pinned-tls.ts';
-import { proxyFor } from '../proxy.ts';
-import type { ServerLink } from '../server-link.ts';
-import { Refusal } from '../session/control-plane.ts';
+import { AGENT_API, NODE_REMOVED } from '../../core/protocol/agent.ts';
+import type { Clock } from '../../core/util/clock.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { hostOf } from '../../platform/hosts.ts';
+import { PinMismatch } from '../../platform/pinned-tls.ts';
+import { proxyFor } from '../../platform/proxy.ts';
+import { Refusal } from '../control-plane/client.ts';
+import type { ServerLink } from '../control-plane/server-link.ts';
 import type { Finding } from './finding.ts';
 
 const TIMEOUT_MS = 15_000;

@@ -1,10 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { parseDocument } from 'yaml';
-import { isContainer } from '../../core/collections.ts';
 import { firstFault, nearest, shown } from '../../core/driver/values.ts';
-import { messageOf } from '../../core/log.ts';
-import { decodeText } from '../../core/text.ts';
+import { isContainer } from '../../core/util/collections.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { decodeText } from '../../core/util/text.ts';
 import { DEFAULT_CONFIG, FLAT_KEYS, NodeConfig } from './schema.ts';
 
 const BLOCKS = ['tls', 'auth', 'gc', 'volumes'];

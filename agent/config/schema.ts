@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { unique } from '../../core/collections.ts';
 import { ALL, CAPABILITIES, capabilityName, DEFAULT, DEFAULT_CAPABILITIES } from '../../core/driver/capabilities.ts';
 import { DEFAULT_POLICY } from '../../core/driver/policy.ts';
 import {
@@ -16,10 +15,11 @@ import {
   yesOrNo,
 } from '../../core/driver/values.ts';
 import type { NodePolicy } from '../../core/engine/node.ts';
-import { DEFAULT_DOCKER_HOST, ENDPOINT_FORMS, parseEndpoint } from '../docker/endpoint.ts';
+import { unique } from '../../core/util/collections.ts';
+import { HELPER_PREFIX } from '../../platform/logins/formats.ts';
+import { DEFAULT_DOCKER_HOST, ENDPOINT_FORMS, parseEndpoint } from '../engine/endpoint.ts';
 
 export const DEFAULT_NVIDIA_RUNTIME = 'nvidia';
-export const HELPER_PREFIX = 'docker-credential-';
 /** A timer cannot wait for much longer. */
 const LONGEST_DELAY_MS = 24 * 86_400_000;
 
@@ -66,6 +66,8 @@ export const NodeConfig = block({
     selinuxlabel: choice('z', 'Z').optional(),
   }).prefault({}),
   allow_privileged: yesOrNo.default(DEFAULT_POLICY.AllowPrivileged),
+  /** Lets the cluster's admins run commands in tasks, and copy files to and from them. */
+  allow_exec: yesOrNo.default(true),
   allow_caps: commaList(capability)
     .transform((names) => unique(names.flat()))
     .default(DEFAULT_POLICY.AllowCaps),

@@ -1,39 +1,39 @@
-import { sleep } from '../../core/clock.ts';
-import { messageOf } from '../../core/log.ts';
-import type { CallGrant, CallResult, ControllerCall, VolumeCall } from '../../core/volume-protocol.ts';
-import { logFailure, retryDelay, type Scope } from '../chore.ts';
-import { fitToShow, type Plugin, PluginRefusal, type Profile } from './plugin.ts';
+import type { CallGrant, CallResult, ControllerCall, VolumeCall } from '../../core/protocol/volumes.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { insist, type Scope } from '../runtime/scope.ts';
+import { fitToShow, type Plugin, PluginRefusal, type Profile } from './client/plugin.ts';
 import type { Plugins } from './plugins.ts';
 
 /** By then the call has long been given to another node. */
 const GIVE_UP_AFTER_MS = 5 * 60_000;
 
-export interface CallDesk {
+export interface CallPorts {
   claimCall(call: VolumeCall): Promise<CallGrant>;
   finishCall(call: VolumeCall, result: CallResult): Promise<void>;
 }
 
-/** Makes the calls to plugins' controller services that the control plane leases to this node. */
+/** Makes the calls to plugins' controller services that the control plane assigns to this node. */
 export class ControllerCalls {
   readonly #scope: Scope;
   readonly #plugins: Plugins;
-  readonly #desk: CallDesk;
+  readonly #controlPlane: CallPorts;
   readonly #underWay = new Set<string>();
 
-  constructor(scope: Scope, plugins: Plugins, desk: CallDesk) {
+  constructor(scope: Scope, plugins: Plugins, controlPlane: CallPorts) {
     this.#scope = scope;
     this.#plugins = plugins;
-    this.#desk = desk;
+    this.#controlPlane = controlPlane;
   }
 
-  /** It never rejects: a call that comes to nothing is made again when its lease has ended. */
+  /** It never rejects: a call that comes to nothing is made again when its deadline has passed. */
   async take(named: VolumeCall): Promise<void> {
     const key = `${named.volumeId}/${named.callId}`;
     if (this.#underWay.has(key)) return;
     this.#underWay.add(key);
     try {
       const result = await this.#make(named);
-      if (result !== undefined) await this.#insist('report a volume call', () => this.#desk.finishCall(named, result));
+      if (result !== undefined)
+        await this.#insist('report a volume call', () => this.#controlPlane.finishCall(named, result));
     } catch (error) {
       this.#scope.log.debug({ volume: named.volumeId, reason: messageOf(error) }, 'gave up on a volume call');
     } finally {
@@ -45,7 +45,7 @@ export class ControllerCalls {
     const { clock, log } = this.#scope;
     const { askedAt, call, startWithinMs } = await this.#insist('ask for a volume call', async () => ({
       askedAt: clock.now(),
-      ...(await this.#desk.claimCall(named)),
+      ...(await this.#controlPlane.claimCall(named)),
     }));
     if (call === undefined) return undefined;
     const fields = { volume: named.volumeId, method: call.method };
@@ -54,7 +54,7 @@ export class ControllerCalls {
       const waitedMs = clock.now() - askedAt;
       // A clock that was set back says nothing about how long it has been.
       if (waitedMs < 0 || waitedMs >= startWithinMs) {
-        log.warn(fields, 'the lease on a volume call ended before the call could start');
+        log.warn(fields, 'the time for a volume call ran out before the call could start');
         return undefined;
       }
       return await this.#plugins.call((signal) => perform(plugin, profile, call, signal));
@@ -65,18 +65,8 @@ export class ControllerCalls {
     }
   }
 
-  async #insist<T>(purpose: string, work: () => Promise<T>): Promise<T> {
-    const { clock, log, random, signal } = this.#scope;
-    const deadline = clock.now() + GIVE_UP_AFTER_MS;
-    for (let failures = 0; ; failures++) {
-      try {
-        return await work();
-      } catch (error) {
-        if (signal.aborted || clock.now() >= deadline) throw error;
-        logFailure(log, failures, error, purpose);
-        await sleep(clock, retryDelay(failures, random), signal);
-      }
-    }
+  #insist<T>(purpose: string, work: () => Promise<T>): Promise<T> {
+    return insist(this.#scope, purpose, work, { forMs: GIVE_UP_AFTER_MS });
   }
 }
 

@@ -1,7 +1,8 @@
-import type { Contribution, Dependency } from '../docker/dependency.ts';
-import { type Engine, tolerate } from '../docker/engine.ts';
-import { containerSpecOf, type ReadyVolume, type Supplies, type Task, TaskFailure } from '../worker/executor.ts';
+import type { Contribution, Dependency } from '../contracts/dependency.ts';
+import { containerSpecOf, type Task, TaskFailure } from '../contracts/task.ts';
+import { type Engine, tolerate } from '../engine/engine.ts';
 import type { VolumeUsers } from './volume-keeper.ts';
+import type { ReadyVolume, VolumeManager } from './volume-manager.ts';
 
 const NOT_FOUND = 404;
 const NOT_RUNNING = 409;
@@ -9,21 +10,17 @@ const NOT_RUNNING = 409;
 const labelOf = (volumeId: string): string => `starling.volume.${volumeId}`;
 
 /** Gives containers their cluster volumes, and a label for each. */
-export class ClusterVolumes implements Dependency {
-  readonly heldUntil = 'stopped';
-
-  async prepare(task: Task, signal: AbortSignal, { volumes }: Supplies): Promise<Contribution> {
-    return volumeContribution(task, await volumes.acquire(task, signal));
-  }
-
-  /** After a reboot the mount has gone, and a container started then would write to the node's own disk. */
-  async confirm(task: Task, signal: AbortSignal, { volumes }: Supplies): Promise<void> {
-    await volumes.acquire(task, signal);
-  }
-
-  async release(task: Task, _: AbortSignal, { volumes }: Supplies): Promise<void> {
-    volumes.release(task);
-  }
+export function volumeDependency(volumes: VolumeManager): Dependency {
+  return {
+    prepare: async (task, signal) => volumeContribution(task, await volumes.acquire(task, signal)),
+    // After a reboot the mount has gone, and a container started then would write to the node's own disk.
+    confirm: (task, signal) => volumes.acquire(task, signal).then(() => ({})),
+    async restore(task, signal) {
+      volumes.checkRerun(task);
+      await volumes.acquire(task, signal);
+    },
+    release: async (task) => volumes.release(task),
+  };
 }
 
 /** Finds containers by those labels. */

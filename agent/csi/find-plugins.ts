@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { Chore, type Scope } from '../chore.ts';
-import { dial, type Engine, tolerate } from '../docker/engine.ts';
-import { followEvents } from '../docker/events.ts';
-import type { PluginAddress } from './grpc/grpc-plugin.ts';
-import type { Plugin, WatchPlugins } from './plugin.ts';
+import { dial, type Engine, tolerate } from '../engine/engine.ts';
+import { followEvents } from '../engine/events.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import type { Scope } from '../runtime/scope.ts';
+import type { PluginAddress } from './client/grpc-plugin.ts';
+import type { Plugin, WatchPlugins } from './client/plugin.ts';
 import { enabledCsiPlugins, managedAddress } from './plugin-sockets.ts';
 import { driverName } from './plugins.ts';
 
@@ -17,7 +18,7 @@ export function findPlugins(basics: Omit<Scope, 'signal'>, engine: Engine, given
     let known = new Map<string, Plugin>();
 
     // Apart from the listing, so that an engine that is down does not hide the plugins that were given.
-    const announcing = new Chore(scope, 'load the CSI client', async () => {
+    const announcing = new Reconciler(scope, 'load the CSI client', async () => {
       const addresses = new Map([...managed, ...given].map((address) => [driverName(address.name), address]));
       const current = new Map<string, Plugin>();
       for (const address of addresses.values()) {
@@ -27,7 +28,7 @@ export function findPlugins(basics: Omit<Scope, 'signal'>, engine: Engine, given
       known = current;
       found([...current.values()]);
     });
-    const listing = new Chore(scope, "list the engine's plugins", async () => {
+    const listing = new Reconciler(scope, "list the engine's plugins", async () => {
       managed = await listManaged(engine, signal);
       if (managed.length > 0 || known.size > 0) void announcing.run();
     });
@@ -39,7 +40,7 @@ export function findPlugins(basics: Omit<Scope, 'signal'>, engine: Engine, given
 
 /** Loaded here, so that a node with no plugin never pays for it. */
 async function open(address: PluginAddress): Promise<Plugin> {
-  const { GrpcPlugin } = await import('./grpc/grpc-plugin.ts');
+  const { GrpcPlugin } = await import('./client/grpc-plugin.ts');
   return new GrpcPlugin(address);
 }
 

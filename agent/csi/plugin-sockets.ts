@@ -1,7 +1,7 @@
 import { isAbsolute, join } from 'node:path';
 import { z } from 'zod';
 import { flag, text } from '../../core/engine/scalars.ts';
-import type { PluginAddress } from './grpc/grpc-plugin.ts';
+import type { PluginAddress } from './client/grpc-plugin.ts';
 
 /** Not under the data folder, which an operator may delete whole, and gone after a reboot just as the mounts are. */
 export const DEFAULT_CSI_DIR = '/run/starling-csi';

@@ -1,10 +1,11 @@
-import { sleep } from '../../core/clock.ts';
-import { sameJson } from '../../core/collections.ts';
-import { messageOf } from '../../core/log.ts';
-import { CSI_TIMEOUT_MS, type CsiInfo } from '../../core/volume-protocol.ts';
-import type { Scope } from '../chore.ts';
-import { withTimeout } from '../waiting.ts';
-import { fitToShow, type Plugin, type Profile, type WatchPlugins } from './plugin.ts';
+import type { CsiInfo } from '../../core/engine/node.ts';
+import { CSI_TIMEOUT_MS } from '../../core/protocol/volumes.ts';
+import { sleep } from '../../core/util/clock.ts';
+import { sameJson } from '../../core/util/collections.ts';
+import { messageOf } from '../../core/util/log.ts';
+import type { Scope } from '../runtime/scope.ts';
+import { withTimeout } from '../runtime/waiting.ts';
+import { fitToShow, type Plugin, type Profile, type WatchPlugins } from './client/plugin.ts';
 
 const PROBE_HEALTHY_MS = 3_000;
 const PROBE_FAILING_MS = 1_000;

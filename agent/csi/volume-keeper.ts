@@ -1,10 +1,11 @@
-import { backoff, sleep } from '../../core/clock.ts';
-import { sameJson } from '../../core/collections.ts';
-import { messageOf } from '../../core/log.ts';
-import type { AssignedVolume, VolumeReport } from '../../core/volume-protocol.ts';
-import { Chore, logFailure, type Scope } from '../chore.ts';
-import { sharedAbort } from '../waiting.ts';
-import { fitToShow, type MountRoot, type Plugin } from './plugin.ts';
+import type { AssignedVolume, VolumeReport } from '../../core/protocol/volumes.ts';
+import { backoff, sleep } from '../../core/util/clock.ts';
+import { sameJson } from '../../core/util/collections.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import { logFailure, type Scope } from '../runtime/scope.ts';
+import { sharedAbort } from '../runtime/waiting.ts';
+import { fitToShow, type MountRoot, type Plugin } from './client/plugin.ts';
 import type { Plugins } from './plugins.ts';
 import { type Begun, begunFor } from './volume-records.ts';
 
@@ -44,7 +45,7 @@ export class VolumeKeeper {
   readonly #ports: KeeperPorts;
   /** Tasks that were given the path, and so may have a container by the time anyone looks. */
   readonly #holders = new Set<string>();
-  readonly #reporting: Chore;
+  readonly #reporting: Reconciler;
   #wanted: AssignedVolume | undefined;
   #report: VolumeReport | undefined;
   #failures = 0;
@@ -56,7 +57,7 @@ export class VolumeKeeper {
     this.begun = begun;
     this.#scope = { ...scope, signal: this.#ending.signal };
     this.#ports = ports;
-    this.#reporting = new Chore(this.#scope, `report on volume ${id}`, async () => {
+    this.#reporting = new Reconciler(this.#scope, `report on volume ${id}`, async () => {
       if (this.#report !== undefined) await ports.report(id, this.#report);
     });
   }

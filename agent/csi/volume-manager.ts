@@ -1,10 +1,11 @@
-import { isDefined } from '../../core/collections.ts';
-import { messageOf } from '../../core/log.ts';
-import type { AssignedVolume, TaskVolume } from '../../core/volume-protocol.ts';
-import { Chore, type Scope } from '../chore.ts';
-import type { StateStore } from '../state-store.ts';
-import { Latch, unlessAborted } from '../waiting.ts';
-import { containerSpecOf, type ReadyVolume, type Task, TaskFailure, type TaskVolumes } from '../worker/executor.ts';
+import type { AssignedVolume, TaskVolume } from '../../core/protocol/volumes.ts';
+import { isDefined } from '../../core/util/collections.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { containerSpecOf, type Task, TaskFailure } from '../contracts/task.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import type { Scope } from '../runtime/scope.ts';
+import type { StateStore } from '../runtime/state-store.ts';
+import { Latch, unlessAborted } from '../runtime/waiting.ts';
 import { driverName } from './plugins.ts';
 import { type KeeperPorts, VolumeKeeper } from './volume-keeper.ts';
 import { type Begun, begunFor, loadVolumes, saveVolumes } from './volume-records.ts';
@@ -17,6 +18,14 @@ export interface ManagerPorts extends Pick<KeeperPorts, 'plugins' | 'users' | 'r
   store: StateStore;
 }
 
+/** A cluster volume that is published on this node. */
+export interface ReadyVolume extends TaskVolume {
+  /** On the host. */
+  path: string;
+  isBlock: boolean;
+  isReadOnly: boolean;
+}
+
 interface Wait {
   deadline: number;
   /** The problem that the task's status already shows. */
@@ -24,13 +33,12 @@ interface Wait {
 }
 
 /** Owns the node's cluster volumes: a keeper for each, their records on disk, and the tasks that wait for them. */
-export class VolumeManager implements TaskVolumes {
+export class VolumeManager {
   readonly #scope: Scope;
   readonly #ports: ManagerPorts;
   readonly #keepers = new Map<string, VolumeKeeper>();
   readonly #waits = new Map<string, Wait>();
-  readonly #saving: Chore;
-  #saveError: unknown;
+  readonly #saving: Reconciler;
   #changed = new Latch();
   #listed = new Set<string>();
   /** With no records to go by, any volume in the first set may already be mounted. */
@@ -39,7 +47,7 @@ export class VolumeManager implements TaskVolumes {
   constructor(scope: Scope, ports: ManagerPorts) {
     this.#scope = scope;
     this.#ports = ports;
-    this.#saving = new Chore(scope, 'save the volumes', () => this.#write());
+    this.#saving = new Reconciler(scope, 'save the volumes', () => saveVolumes(ports.store, this.#records()));
     scope.signal.addEventListener('abort', () => {
       for (const keeper of this.#keepers.values()) keeper.end();
     });
@@ -75,6 +83,10 @@ export class VolumeManager implements TaskVolumes {
     }
   }
 
+  /**
+   * Waits for all of the task's volumes, which then stay published until it releases them. It throws what the task's
+   * status should show meanwhile, and `TaskFailure` when the task has waited long enough.
+   */
   async acquire({ id, volumes = [] }: Task, signal: AbortSignal): Promise<ReadyVolume[]> {
     if (volumes.length === 0) return [];
     const wait = this.#waits.get(id) ?? { deadline: this.#scope.clock.now() + TASK_PATIENCE_MS };
@@ -99,6 +111,7 @@ export class VolumeManager implements TaskVolumes {
     for (const volume of volumes) this.#keepers.get(volume.id)?.release(id);
   }
 
+  /** Throws `TaskFailure` unless the task may use its volumes again on the node's own authority. */
   checkRerun(task: Task): void {
     for (const { id, source, target } of task.volumes ?? []) {
       const wanted = this.#keepers.get(id)?.wanted;
@@ -171,15 +184,6 @@ export class VolumeManager implements TaskVolumes {
 
   async #saveNow(): Promise<void> {
     if (await this.#saving.run()) return;
-    throw new Error(`cannot write to the agent's data folder: ${messageOf(this.#saveError)}`);
-  }
-
-  async #write(): Promise<void> {
-    try {
-      await saveVolumes(this.#ports.store, this.#records());
-    } catch (error) {
-      this.#saveError = error;
-      throw error;
-    }
+    throw new Error(`cannot write to the agent's data folder: ${messageOf(this.#saving.lastError)}`);
   }
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { flag, text } from '../../core/engine/scalars.ts';
-import { AssignedVolume } from '../../core/volume-protocol.ts';
-import { DamagedDocument, readDocument, type StateStore } from '../state-store.ts';
+import { AssignedVolume } from '../../core/protocol/volumes.ts';
+import { DamagedDocument, readDocument, type StateStore } from '../runtime/state-store.ts';
 
 /** Written before the first call that may mount anything, and deleted after the last that unmounts. */
 const Begun = AssignedVolume.pick({ id: true, publication: true, driver: true, volumeId: true }).extend({

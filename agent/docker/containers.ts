@@ -1,8 +1,8 @@
 import type { ContainerInspectInfo } from 'dockerode';
 import { z } from 'zod';
-import type { Attachment } from '../worker/executor.ts';
-import { CALL_TIMEOUT_MS, dial, type Engine, tolerate } from './engine.ts';
-import { NODE_ID_LABEL, TASK_ID_LABEL } from './labels.ts';
+import type { Attachment } from '../contracts/task.ts';
+import { CALL_TIMEOUT_MS, dial, type Engine, tolerate } from '../engine/engine.ts';
+import { NODE_ID_LABEL, TASK_ID_LABEL } from '../engine/labels.ts';
 import { endpointSettings } from './networks.ts';
 
 export type Container = ContainerInspectInfo & { Config: { StopTimeout?: number } };
@@ -46,13 +46,11 @@ export class Containers {
     return { id: Id, warnings: Warnings ?? [] };
   }
 
-  /** Puts a container that has not started on those of these networks that it is not on yet. */
-  async connect({ Id, NetworkSettings }: Container, attachments: Attachment[]): Promise<void> {
-    for (const attachment of attachments.filter(({ network }) => !Object.hasOwn(NetworkSettings.Networks, network))) {
-      const path = `/networks/${encodeURIComponent(attachment.network)}/connect`;
-      const body = { Container: Id, EndpointConfig: endpointSettings(attachment, await this.#engine.api()) };
-      await this.#engine.call((docker, abortSignal) => dial(docker, { method: 'POST', path, body, abortSignal }));
-    }
+  /** Puts a container that has not started on a network. */
+  async connect(id: string, attachment: Attachment): Promise<void> {
+    const path = `/networks/${encodeURIComponent(attachment.network)}/connect`;
+    const body = { Container: id, EndpointConfig: endpointSettings(attachment, await this.#engine.api()) };
+    await this.#engine.call((docker, abortSignal) => dial(docker, { method: 'POST', path, body, abortSignal }));
   }
 
   async start(id: string): Promise<void> {

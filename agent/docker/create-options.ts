@@ -2,13 +2,13 @@ import type { ContainerSpec } from '../../core/engine/container-spec.ts';
 import type { GenericResource } from '../../core/engine/scalars.ts';
 import { DEFAULT_STOP_GRACE_NANOS, type TaskTemplate } from '../../core/engine/service-spec.ts';
 import { DEFAULT_CONFIG, type NodeConfig } from '../config/schema.ts';
-import { containerSpecOf, type Task, TaskFailure } from '../worker/executor.ts';
-import type { Contribution } from './dependency.ts';
-import { addressOptions, hostOptions, optionsOf } from './driver-options.ts';
+import type { Contribution } from '../contracts/dependency.ts';
+import { containerSpecOf, optionsOf, type Task, TaskFailure } from '../contracts/task.ts';
+import { swarmLabels } from '../engine/labels.ts';
+import { addressOptions, hostOptions } from './driver-options.ts';
 import { requireSupport } from './engine-support.ts';
-import { swarmLabels } from './labels.ts';
 import { allMounts } from './mounts.ts';
-import { networkHostConfig, networkingConfig } from './networks.ts';
+import { containerSysctls, networkHostConfig, networkingConfig, requireEndpointSupport } from './networks.ts';
 import { portBindings } from './ports.ts';
 import { securityOptions } from './security-options.ts';
 
@@ -24,6 +24,7 @@ export function createOptions(
   const spec = containerSpecOf(task);
   const options = optionsOf(task);
   requireSupport(spec, api);
+  requireEndpointSupport(task, api);
   const { Resources, LogDriver } = task.spec.template;
   const PortBindings = portBindings(task.spec.ports);
   const driverFields = hostOptions(options, task.spec.template, securityOptions(spec.Privileges));
@@ -39,7 +40,7 @@ export function createOptions(
     Init: spec.Init,
     ReadonlyRootfs: spec.ReadOnly,
     Isolation: spec.Isolation,
-    Sysctls: spec.Sysctls,
+    Sysctls: containerSysctls(task, api),
     CapAdd: spec.CapabilityAdd,
     CapDrop: spec.CapabilityDrop,
     Ulimits: spec.Ulimits,

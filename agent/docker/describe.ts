@@ -18,6 +18,7 @@ const Info = z.object({
   NCPU: count,
   MemTotal: count,
   Labels: list(text),
+  Swarm: z.object({ LocalNodeState: text.optional() }).optional(),
   GenericResources: list(GenericResource),
   Plugins: z.object({ Volume: list(text), Network: list(text), Authorization: list(text), Log: list(text) }),
 });
@@ -56,6 +57,7 @@ export function describeNode(infoReply: unknown, pluginsReply: unknown): NodeDes
       Labels: Object.fromEntries(labels),
       Plugins: sortedOnce([...builtIn, ...managedPlugins(pluginsReply)]),
     },
+    ...((info.Swarm?.LocalNodeState || 'inactive') !== 'inactive' && { InSwarm: true }),
   };
 }
 

@@ -1,9 +1,8 @@
 import type { DriverOptions } from '../../core/driver/options.ts';
 import { type Permission, permissionsFor, policyRefusal } from '../../core/driver/policy.ts';
-import { BadOption, readOptions } from '../../core/driver/read-options.ts';
 import type { NodePolicy } from '../../core/engine/node.ts';
 import type { TaskTemplate } from '../../core/engine/service-spec.ts';
-import { containerSpecOf, type Task, TaskFailure } from '../worker/executor.ts';
+import { containerSpecOf, type Task, TaskFailure } from '../contracts/task.ts';
 import { ENDPOINT_MAC_API } from './networks.ts';
 
 type Fields = Record<string, unknown>;
@@ -13,15 +12,6 @@ const DEFAULT_CFS_PERIOD = 100_000;
 const LEAST_CFS_QUOTA = 1_000;
 /** The `docker` CLI acts on this one itself, and the engine does not know it. */
 const UNMASK = 'systempaths=unconfined';
-
-/** The task's `starling.docker.*` labels. One that this agent cannot read rejects the task. */
-export function optionsOf(task: Task): DriverOptions {
-  try {
-    return readOptions(containerSpecOf(task));
-  } catch (error) {
-    throw error instanceof BadOption ? new TaskFailure(error.message) : error;
-  }
-}
 
 /** The scheduler saw neither the expanded templates nor, perhaps, the node's latest policy. */
 export function requirePermission(task: Task, policy: NodePolicy): void {

@@ -1,5 +1,5 @@
 import type { ContainerSpec, Mount } from '../../core/engine/container-spec.ts';
-import { TaskFailure } from '../worker/executor.ts';
+import { TaskFailure } from '../contracts/task.ts';
 
 interface Feature {
   field: string;

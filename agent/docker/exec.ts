@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { sleep } from '../../core/clock.ts';
-import type { ExecItem } from '../../core/exec.ts';
-import type { Scope } from '../chore.ts';
-import { dial, type Engine, streamFrom } from './engine.ts';
+import type { ExecItem } from '../../core/protocol/exec.ts';
+import { sleep } from '../../core/util/clock.ts';
+import { dial, type Engine, streamFrom } from '../engine/engine.ts';
+import type { Scope } from '../runtime/scope.ts';
 import { frames } from './logs.ts';
 
 const LOOK_EVERY_MS = 100;

@@ -1,21 +1,24 @@
 import type { NodeDescription } from '../../core/engine/node.ts';
-import type { ExecItem } from '../../core/exec.ts';
-import type { LogLine, LogOptions } from '../../core/logs.ts';
-import type { Scope } from '../chore.ts';
+import type { ExecItem } from '../../core/protocol/exec.ts';
+import type { LogLine, LogOptions } from '../../core/protocol/logs.ts';
+import { PUSH_TUNNEL } from '../../core/protocol/tunnel/push.ts';
 import { type NodeConfig, policyOf } from '../config/schema.ts';
-import { ClusterVolumes } from '../csi/engine-volumes.ts';
-import type { StateStore } from '../state-store.ts';
-import { sharedAbort } from '../waiting.ts';
-import { containerNameOf, type Executor, type Supplies, type Task, type TaskController } from '../worker/executor.ts';
+import type { Dependency, TaskDependencies } from '../contracts/dependency.ts';
+import type { Executor, TaskController } from '../contracts/executor.ts';
+import type { Module, NodeContext } from '../contracts/module.ts';
+import { containerNameOf, type Task } from '../contracts/task.ts';
+import type { SecretSource } from '../control-plane/client.ts';
+import { dial, type Engine, tolerate } from '../engine/engine.ts';
+import { EngineEvents } from '../engine/events.ts';
+import { unlessAborted } from '../runtime/waiting.ts';
+import { EXEC_IS_OFF } from './calls/allowed.ts';
 import { ContainerController, type DockerParts } from './container-controller.ts';
 import { Containers } from './containers.ts';
-import type { Dependency } from './dependency.ts';
 import { describeNode } from './describe.ts';
-import { dial, Engine, tolerate } from './engine.ts';
-import { EngineEvents } from './events.ts';
 import { execIn } from './exec.ts';
 import { ExistingVolumes } from './existing-volumes.ts';
 import { Gpus } from './gpus.ts';
+import { HostModePorts } from './host-mode-ports.ts';
 import { Images } from './images/images.ts';
 import { Transfers } from './images/transfers.ts';
 import { Logins } from './logins/logins.ts';
@@ -25,36 +28,34 @@ import { defaultSecretsDirs, SecretFiles } from './secret-files.ts';
 
 const DESCRIBE_TIMEOUT_MS = 15_000;
 
-type MoreDependencies = (scope: Scope, engine: Engine) => Dependency[];
+export interface DockerPorts {
+  config: NodeConfig;
+  engine: Engine;
+  /** In place of the usual folders on a tmpfs. */
+  secretsDir?: string;
+}
+
+type Context = Pick<NodeContext, 'scope' | 'store' | 'descriptionChanged' | 'announce'> & {
+  controlPlane: SecretSource;
+};
 
 /** Runs tasks on a Docker engine. */
 export class DockerExecutor implements Executor {
-  readonly engine: Engine;
-  readonly #closing = sharedAbort();
+  readonly dependencies: Dependency[];
+  readonly #node: Context;
+  readonly #images: Images;
   readonly #parts: DockerParts;
   readonly #plugins: Plugins;
   /** As it was last reported. */
   #description: NodeDescription | undefined;
 
-  constructor(
-    { clock, random, log, store }: Omit<Scope, 'signal'> & { store: StateStore },
-    config: NodeConfig,
-    more: MoreDependencies = () => [],
-    secretsDir?: string,
-  ) {
-    const scope = { clock, random, log, signal: this.#closing.signal };
-    const engine = new Engine(scope, config.endpoint, config.tls);
+  constructor(node: Context, { config, engine, secretsDir }: DockerPorts) {
+    const { scope, store, controlPlane } = node;
     const describe = async (): Promise<NodeDescription> => this.#description ?? this.describe(scope.signal);
-    const secretsDirs = secretsDir === undefined ? defaultSecretsDirs() : [secretsDir];
-    const fetching = {
-      scope,
-      config,
-      engine,
-      store,
-      logins: new Logins(scope, config.auth),
-      transfers: new Transfers(scope),
-    };
-    this.engine = engine;
+    const logins = new Logins(scope, config.auth, controlPlane);
+    const fetching = { scope, config, engine, store, logins, transfers: new Transfers(scope) };
+    this.#node = node;
+    this.#images = new Images(fetching);
     this.#plugins = new Plugins(fetching);
     this.#parts = {
       describe,
@@ -63,15 +64,26 @@ export class DockerExecutor implements Executor {
       engine,
       containers: new Containers(engine),
       events: new EngineEvents(scope, engine),
-      dependencies: [
-        new ExistingVolumes(engine, policyOf(config)),
-        new Gpus(log, engine, config.nvidia_runtime),
-        new Images(fetching),
-        new SecretFiles(secretsDirs, describe),
-        new ClusterVolumes(),
-        ...more(scope, engine),
-      ],
+      hostPorts: new HostModePorts(scope),
     };
+    this.dependencies = [
+      new ExistingVolumes(engine, policyOf(config)),
+      new Gpus(scope.log, engine, config.nvidia_runtime),
+      this.#images,
+      new SecretFiles(secretsDir === undefined ? defaultSecretsDirs() : [secretsDir], controlPlane, describe),
+      { releaseStrays: () => this.#plugins.removeUnused() },
+    ];
+  }
+
+  get tunnels(): Module['tunnels'] {
+    const announce = (): Promise<void> => this.#node.announce();
+    return {
+      [PUSH_TUNNEL]: (params, stream, { signal }) => this.#images.pushed.receive(params, stream, signal, announce),
+    };
+  }
+
+  start(): void {
+    this.#parts.events.watchConnection(this.#node.descriptionChanged);
   }
 
   async describe(signal: AbortSignal): Promise<NodeDescription> {
@@ -83,17 +95,19 @@ export class DockerExecutor implements Executor {
     // An engine that will not list its managed plugins can still run tasks.
     const [info, plugins] = await Promise.all([get('/info'), get('/plugins').catch(tolerate())]);
     const { config } = this.#parts;
-    this.#description = { ...describeNode(info, plugins), Policy: policyOf(config), Experimental: config.experimental };
+    const PushedImages = await unlessAborted(this.#images.pushed.describe(), signal);
+    this.#description = {
+      ...describeNode(info, plugins),
+      PushedImages,
+      Policy: policyOf(config),
+      Experimental: config.experimental,
+    };
     return this.#description;
   }
 
-  watchEngine(listener: () => void): void {
-    this.#parts.events.watchConnection(listener);
-  }
-
-  controller(task: Task, supplies: Supplies): TaskController {
-    if (task.spec.template.Runtime === 'plugin') return this.#plugins.controller(task, supplies);
-    return new ContainerController(this.#parts, task, supplies);
+  controller(task: Task, dependencies: TaskDependencies): TaskController {
+    if (task.spec.template.Runtime === 'plugin') return this.#plugins.controller(task);
+    return new ContainerController(this.#parts, task, dependencies);
   }
 
   async logs(task: Task, options: LogOptions, signal: AbortSignal): Promise<AsyncIterable<LogLine> | undefined> {
@@ -103,7 +117,8 @@ export class DockerExecutor implements Executor {
   }
 
   async *exec(task: Task, command: string[], signal: AbortSignal): AsyncGenerator<ExecItem> {
-    const { scope, engine } = this.#parts;
+    const { config, scope, engine } = this.#parts;
+    if (!config.allow_exec) throw new Error(EXEC_IS_OFF);
     yield* execIn({ ...scope, signal }, engine, await this.#runningId(task, signal), command);
   }
 
@@ -112,7 +127,7 @@ export class DockerExecutor implements Executor {
   }
 
   async removeStrays(nodeId: string, isKnown: (taskId: string) => boolean, signal: AbortSignal): Promise<void> {
-    const { config, containers, dependencies, scope } = this.#parts;
+    const { config, containers, scope } = this.#parts;
     const strays = (await containers.listOfNode(nodeId, signal)).filter(({ taskId }) => !isKnown(taskId));
     await Promise.all(
       strays.map(async ({ id, taskId }) => {
@@ -123,13 +138,6 @@ export class DockerExecutor implements Executor {
         if (config.gc.container) await containers.remove(id, signal);
       }),
     );
-    for (const dependency of dependencies) await dependency.releaseStrays?.(nodeId, isKnown);
-    await this.#plugins.removeUnused();
-  }
-
-  /** Ends every call and stream. Containers are left as they are. */
-  close(): void {
-    this.#closing.abort(new Error('the agent was closed'));
   }
 
   async #runningId(task: Task, signal: AbortSignal): Promise<string> {

@@ -3,10 +3,10 @@ import { ANY_DEVICE, mountPermissions } from '../../core/driver/policy.ts';
 import { everyMount } from '../../core/driver/read-options.ts';
 import type { NodePolicy } from '../../core/engine/node.ts';
 import { text, textMap } from '../../core/engine/scalars.ts';
-import { containerSpecOf, type Task } from '../worker/executor.ts';
-import type { Contribution, Dependency } from './dependency.ts';
+import type { Contribution, Dependency } from '../contracts/dependency.ts';
+import { containerSpecOf, type Task } from '../contracts/task.ts';
+import { dial, type Engine, tolerate } from '../engine/engine.ts';
 import { requireGranted } from './driver-options.ts';
-import { dial, type Engine, tolerate } from './engine.ts';
 
 const NOT_FOUND = 404;
 
@@ -14,7 +14,6 @@ const Volume = z.object({ Driver: text, Options: textMap.nullish() });
 
 /** The engine mounts a volume that exists as it was made, whatever the task says, so the policy must judge that too. */
 export class ExistingVolumes implements Dependency {
-  readonly heldUntil = 'stopped';
   readonly #engine: Engine;
   readonly #policy: NodePolicy;
 
@@ -40,6 +39,4 @@ export class ExistingVolumes implements Dependency {
     }
     return {};
   }
-
-  async release(): Promise<void> {}
 }

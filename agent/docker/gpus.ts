@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import type { GenericResource } from '../../core/engine/scalars.ts';
-import type { Logger } from '../../core/log.ts';
+import type { Logger } from '../../core/util/log.ts';
 import { DEFAULT_NVIDIA_RUNTIME } from '../config/schema.ts';
-import { type Task, TaskFailure } from '../worker/executor.ts';
-import type { Contribution, Dependency } from './dependency.ts';
-import { dial, type Engine } from './engine.ts';
+import type { Contribution, Dependency } from '../contracts/dependency.ts';
+import { type Task, TaskFailure } from '../contracts/task.ts';
+import { dial, type Engine } from '../engine/engine.ts';
 
 const Info = z.object({ Runtimes: z.record(z.string(), z.unknown()).nullish() });
 
@@ -34,7 +34,6 @@ export function gpuRequest(task: Task, runtime: string, engineRuntimes: string[]
 
 /** Runs the tasks that were given GPUs under the node's `nvidia_runtime`. */
 export class Gpus implements Dependency {
-  readonly heldUntil = 'stopped';
   readonly #log: Logger;
   readonly #engine: Engine;
   readonly #runtime: string;
@@ -55,7 +54,4 @@ export class Gpus implements Dependency {
     if (!request) this.#log.warn({ task: task.id }, 'the engine has no nvidia runtime, so the task gets its default');
     return request ?? {};
   }
-
-  /** The control plane keeps the count. */
-  async release(): Promise<void> {}
 }

@@ -1,6 +1,6 @@
-import { FRAME_HEADER_BYTES, FRAME_STREAMS, type LogLine, type LogOptions, LogTime } from '../../core/logs.ts';
+import { FRAME_HEADER_BYTES, FRAME_STREAMS, type LogLine, type LogOptions, LogTime } from '../../core/protocol/logs.ts';
+import { type Engine, streamFrom, tolerate } from '../engine/engine.ts';
 import type { Container } from './containers.ts';
-import { type Engine, streamFrom, tolerate } from './engine.ts';
 
 /** It was removed, or is being. */
 const GONE = [404, 409];

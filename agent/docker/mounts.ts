@@ -2,8 +2,8 @@ import { posix } from 'node:path';
 import type { Volume } from '../../core/driver/mount-options.ts';
 import type { DriverOptions } from '../../core/driver/options.ts';
 import type { ContainerSpec, Mount } from '../../core/engine/container-spec.ts';
-import { TaskFailure } from '../worker/executor.ts';
-import type { Contribution } from './dependency.ts';
+import type { Contribution } from '../contracts/dependency.ts';
+import { TaskFailure } from '../contracts/task.ts';
 
 /**
  * A private folder is bound here only so that the engine relabels it. Its files stay in `Mounts`, as for one in `Binds`

@@ -1,6 +1,6 @@
 import type { NetworkInfo } from 'dockerode';
 import { storedOptions } from '../../core/driver/read-options.ts';
-import type { Observation, Task } from '../worker/executor.ts';
+import type { Observation, Task } from '../contracts/task.ts';
 
 /** Where a task that chose one of the node's own networks is found: at its IPv4 address, unless it advertises IPv6. */
 export function nodeAddressOf(task: Task, networks: Record<string, NetworkInfo>): Pick<Observation, 'nodeAddress'> {

@@ -15,6 +15,11 @@ function keyOf(port: PortConfig): string {
   return `${port.TargetPort ?? 0}/${protocolOf(port)}`;
 }
 
+/** The host's ports that the spec names, each as `80/tcp`. */
+export function fixedHostPorts(ports: PortConfig[]): string[] {
+  return hostPorts(ports).flatMap((port) => (port.PublishedPort ? `${port.PublishedPort}/${protocolOf(port)}` : []));
+}
+
 export function portBindings(ports: PortConfig[]): PortMap {
   const bindings: PortMap = {};
   for (const port of hostPorts(ports)) {

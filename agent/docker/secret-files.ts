@@ -1,11 +1,12 @@
 import { chmod, chown, lstat, mkdir, readdir, rm, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../../core/log.ts';
-import { fileReferences } from '../../core/task-files.ts';
-import { unlessAborted } from '../waiting.ts';
-import { type Supplies, type Task, TaskFailure } from '../worker/executor.ts';
-import { type DescribeNode, fetchFiles, type TaskFile } from '../worker/supplies.ts';
-import type { Contribution, Dependency } from './dependency.ts';
+import { fileReferences } from '../../core/engine/task-files.ts';
+import { messageOf } from '../../core/util/log.ts';
+import type { Contribution, Dependency } from '../contracts/dependency.ts';
+import { type Task, TaskFailure } from '../contracts/task.ts';
+import type { SecretSource } from '../control-plane/client.ts';
+import { unlessAborted } from '../runtime/waiting.ts';
+import { type DescribeNode, fetchFiles, type TaskFile } from './templates.ts';
 
 /** What `statfs` calls tmpfs and ramfs. */
 const MEMORY_FILE_SYSTEMS = [0x01021994, 0x858458f6];
@@ -22,16 +23,17 @@ const prefixOf = (nodeId: string): string => `starling-${nodeId}-`;
 
 /** Keeps a task's secrets and configs in memory-backed files, each bound read-only into its container. */
 export class SecretFiles implements Dependency {
-  readonly heldUntil = 'stopped';
   readonly #candidates: string[];
+  readonly #secrets: SecretSource;
   readonly #describe: DescribeNode;
 
-  constructor(candidates: string[], describe: DescribeNode) {
+  constructor(candidates: string[], secrets: SecretSource, describe: DescribeNode) {
+    this.#secrets = secrets;
     this.#candidates = candidates;
     this.#describe = describe;
   }
 
-  async prepare(task: Task, signal: AbortSignal, supplies: Supplies): Promise<Contribution> {
+  async prepare(task: Task, signal: AbortSignal): Promise<Contribution> {
     if (!namesFiles(task)) return {};
     const [root] = await this.#roots();
     if (root === undefined) {
@@ -39,7 +41,7 @@ export class SecretFiles implements Dependency {
         `secrets and configs are never written to disk, and ${this.#candidates.join(' or ')} is not a tmpfs; ${ADVICE}`,
       );
     }
-    const files = await unlessAborted(fetchFiles(task, supplies, this.#describe), signal);
+    const files = await unlessAborted(fetchFiles(task, this.#secrets, this.#describe), signal);
     const folder = join(root, prefixOf(task.nodeId) + task.id);
     // Files are named by number, so that no user's text becomes a path on the host.
     const bound = files.map((file, at) => ({ ...file, source: join(folder, `${at}`) }));

@@ -1,5 +1,5 @@
 import type { ContainerSpec } from '../../core/engine/container-spec.ts';
-import { TaskFailure } from '../worker/executor.ts';
+import { TaskFailure } from '../contracts/task.ts';
 
 type Privileges = NonNullable<ContainerSpec['Privileges']>;
 

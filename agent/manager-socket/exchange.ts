@@ -1,6 +1,11 @@
-import { request as httpRequest, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { Scope } from '../chore.ts';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { messageOf } from '../../core/util/log.ts';
+import { openSocket } from '../../platform/http-client.ts';
+import type { Scope } from '../runtime/scope.ts';
+import type { Caller } from './caller.ts';
 import type { ClusterApi, ClusterCall } from './cluster-api.ts';
+import { targetForEngine } from './engine-version.ts';
+import type { EventFeed } from './event-feed.ts';
 import { collect, type Reply } from './replies.ts';
 
 /** The control plane's own limit. */
@@ -22,6 +27,8 @@ export class Exchange {
     scope: Scope,
     private readonly engineSocket: string,
     readonly cluster: ClusterApi,
+    readonly events: EventFeed,
+    private readonly caller: Caller,
     private readonly request: IncomingMessage,
     readonly response: ServerResponse,
   ) {
@@ -45,16 +52,18 @@ export class Exchange {
   }
 
   /** Without `body`, the client's is streamed. */
-  openEngine(body?: Buffer, method: string = this.method): Promise<IncomingMessage> {
-    const { engineSocket: socketPath, request, target: path, scope } = this;
+  async openEngine(body?: Buffer, method: string = this.method): Promise<IncomingMessage> {
+    const { engineSocket, request, target } = this;
+    const { signal } = this.scope;
     // An engine that hung up as soon as it had answered could break our last write, and the answer would be lost.
     const headers = { ...request.headers, connection: 'keep-alive' };
-    return new Promise((resolve, reject) => {
-      const call = httpRequest({ socketPath, method, path, headers, agent: false, signal: scope.signal }, resolve);
-      call.on('error', ({ message }) => reject(new Error(`Docker is not available on this node: ${message}`)));
-      if (body === undefined) request.pipe(call);
-      else call.end(body);
-    });
+    this.caller.noteEngineCall(method, target);
+    try {
+      const path = await targetForEngine(engineSocket, target, signal);
+      return await openSocket(engineSocket, path, { method, headers, body: body ?? request, signal });
+    } catch (error) {
+      throw new Error(`Docker is not available on this node: ${messageOf(error)}`);
+    }
   }
 
   async askEngine(body?: Buffer, method?: string): Promise<Reply> {
@@ -64,7 +73,8 @@ export class Exchange {
   clusterCall(body?: Buffer): ClusterCall {
     const headers = Object.entries(this.request.headers).filter(([name]) => PASSED_ON.includes(name));
     const { method, target: path } = this;
-    return { method, path, body, headers: Object.fromEntries(headers.map(([name, value]) => [name, String(value)])) };
+    const passedOn = Object.fromEntries(headers.map(([name, value]) => [name, String(value)]));
+    return { method, path, body, headers: { ...passedOn, ...this.caller.headers } };
   }
 
   async askCluster(body?: Buffer): Promise<Reply> {

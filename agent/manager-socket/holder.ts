@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import { statSync } from 'node:fs';
 import { connect, createServer, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { listenUntilDismissed } from '../runtime/companion.ts';
 
 // A container's mount is of one socket, which dies with its listener. So the listener is a process of its own, that
 // outlives agents and only copies bytes to whichever is running. Later agents meet earlier holders: keep it this dumb.
@@ -12,32 +12,21 @@ export const HOLD_COMMAND = 'hold-socket';
 export const HELD_SOCKET = 'docker.sock';
 export const AGENT_SOCKET = 'agent.sock';
 
-const CHECK_EVERY_MS = 500;
 const RETRY_MS = 100;
 /** Long enough for an agent to restart. */
 const ATTEMPTS = 100;
 
-const AGENT_AWAY = JSON.stringify({ message: 'starling-agent is not running on this node; start it' });
-const REFUSAL = [
-  'HTTP/1.1 503 Service Unavailable',
-  'Content-Type: application/json',
-  `Content-Length: ${AGENT_AWAY.length}`,
-  'Connection: close',
-  '',
-  AGENT_AWAY,
-].join('\r\n');
+/** For a connection that no HTTP server is answering. */
+export function rawRefusal(status: string, message: string): string {
+  const body = JSON.stringify({ message });
+  const headers = ['Content-Type: application/json', `Content-Length: ${Buffer.byteLength(body)}`, 'Connection: close'];
+  return [`HTTP/1.1 ${status}`, ...headers, '', body].join('\r\n');
+}
 
-/** The holder's whole life. It writes a line once it listens. */
+/** The holder's whole life. */
 export async function holdSocket(dir: string): Promise<never> {
-  // From here the paths are short, however long the folder's is.
-  process.chdir(dir);
   const server = createServer({ allowHalfOpen: true }, (client) => void handOver(client));
-  await once(server.listen(HELD_SOCKET), 'listening');
-  const inodeNow = (): bigint | undefined => statSync(HELD_SOCKET, { bigint: true, throwIfNoEntry: false })?.ino;
-  const inode = inodeNow();
-  console.log('listening');
-  while (inode !== undefined && inodeNow() === inode) await sleep(CHECK_EVERY_MS);
-  // Closing the server would unlink the path, which may by now be a successor's.
+  await listenUntilDismissed(server, dir, HELD_SOCKET);
   process.exit(0);
 }
 
@@ -49,7 +38,7 @@ async function handOver(client: Socket): Promise<void> {
     if (await once(agent, 'connect').catch(() => false)) return splice(client, agent);
     await sleep(RETRY_MS);
   }
-  client.resume().end(REFUSAL);
+  client.resume().end(rawRefusal('503 Service Unavailable', 'starling-agent is not running on this node; start it'));
 }
 
 /** Copies both ways. The client may finish sending and go on reading, as `docker exec -i` does. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { parseJson } from '../control-plane/client.ts';
 import { ID_LABEL } from '../network/host/engine-networks.ts';
-import { parseJson } from '../session/control-plane.ts';
 import { unlessDemoted } from './cluster-api.ts';
 import type { Exchange } from './exchange.ts';
 import { jsonOf, type Reply, withJson } from './replies.ts';

@@ -7,6 +7,8 @@ export interface Reply {
   status: number;
   headers: OutgoingHttpHeaders;
   body: Buffer;
+  /** On the last good answer, when it is given in place of a new one. */
+  staleBecause?: string;
 }
 
 const HOP_BY_HOP = new Set(['connection', 'keep-alive', 'transfer-encoding']);

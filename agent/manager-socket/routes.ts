@@ -1,4 +1,4 @@
-import { compareVersions } from '../../core/version.ts';
+import { compareVersions } from '../../core/util/version.ts';
 
 export type Destination =
   | 'engine'

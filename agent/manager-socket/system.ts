@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { messageOf } from '../../core/log.ts';
-import { API_VERSION, compareVersions, MIN_API_VERSION } from '../../core/version.ts';
-import { Refusal } from '../session/control-plane.ts';
-import { withTimeout } from '../waiting.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { API_VERSION, compareVersions, MIN_API_VERSION } from '../../core/util/version.ts';
+import { Refusal } from '../control-plane/client.ts';
+import { withTimeout } from '../runtime/waiting.ts';
 import { NotAManager } from './cluster-api.ts';
 import type { Exchange } from './exchange.ts';
 import { jsonOf, type Reply, withJson } from './replies.ts';
@@ -10,13 +10,13 @@ import { jsonOf, type Reply, withJson } from './replies.ts';
 /** Many clients ask for `/info` only to learn about the engine, and must not hang with the control plane. */
 const INFO_PATIENCE_MS = 5_000;
 
-const Versions = z.looseObject({ ApiVersion: z.string(), MinAPIVersion: z.string().default(MIN_API_VERSION) });
+const Versions = z.looseObject({ ApiVersion: z.string() });
 const ClusterInfo = z.object({
   Swarm: z.looseObject({ RemoteManagers: z.array(z.object({ NodeID: z.string(), Addr: z.string() })) }),
 });
 
+const unreachable = (reason: string): string => `cannot reach the control plane: ${reason}`;
 const older = (a: string, b: string): string => (compareVersions(a, b) < 0 ? a : b);
-const newer = (a: string, b: string): string => (compareVersions(a, b) < 0 ? b : a);
 
 export async function ping(exchange: Exchange): Promise<Reply> {
   const reply = await exchange.askEngine();
@@ -25,7 +25,7 @@ export async function ping(exchange: Exchange): Promise<Reply> {
   return { ...reply, headers: { ...reply.headers, 'api-version': version, swarm } };
 }
 
-/** The engine's own, narrowed to the API versions that the control plane serves too. */
+/** The engine's own, with the API versions that this socket serves. */
 export async function version(exchange: Exchange): Promise<Reply> {
   const reply = await ping(exchange);
   if (reply.status !== 200) return reply;
@@ -33,7 +33,7 @@ export async function version(exchange: Exchange): Promise<Reply> {
   return withJson(reply, {
     ...engine,
     ApiVersion: older(engine.ApiVersion, API_VERSION),
-    MinAPIVersion: newer(engine.MinAPIVersion, MIN_API_VERSION),
+    MinAPIVersion: MIN_API_VERSION,
   });
 }
 
@@ -49,9 +49,14 @@ async function swarmInfo({ cluster, scope }: Exchange): Promise<object> {
     if (reply.status !== 200) throw new Refusal(reply.status, reply.body.toString());
     const { Swarm } = ClusterInfo.parse(jsonOf(reply));
     const hostAndPort = Swarm.RemoteManagers.find((each) => each.NodeID === NodeID)?.Addr ?? '';
-    return { ...Swarm, NodeID, NodeAddr: hostAndPort.replace(/^\[?(.*?)\]?:\d+$/, '$1') };
+    return {
+      ...Swarm,
+      NodeID,
+      NodeAddr: hostAndPort.replace(/^\[?(.*?)\]?:\d+$/, '$1'),
+      ...(reply.staleBecause && { Error: unreachable(reply.staleBecause) }),
+    };
   } catch (error) {
-    const problem = error instanceof NotAManager ? '' : `cannot reach the control plane: ${messageOf(error)}`;
+    const problem = error instanceof NotAManager ? '' : unreachable(messageOf(error));
     return { NodeID, LocalNodeState: 'active', ControlAvailable: cluster.isManager, Error: problem };
   }
 }

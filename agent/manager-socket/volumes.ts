@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { messageOf } from '../../core/log.ts';
-import { parseJson, Refusal } from '../session/control-plane.ts';
-import { withTimeout } from '../waiting.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { parseJson, Refusal } from '../control-plane/client.ts';
+import { withTimeout } from '../runtime/waiting.ts';
 import { unlessDemoted } from './cluster-api.ts';
 import type { Exchange } from './exchange.ts';
 import { jsonOf, type Reply, withJson } from './replies.ts';
@@ -30,7 +30,8 @@ async function clusterVolumes(exchange: Exchange): Promise<Listed> {
     const reply = await withTimeout(clock, LIST_PATIENCE_MS, signal, () => exchange.askCluster().catch(unlessDemoted));
     if (reply === undefined) return {};
     if (reply.status !== 200) throw new Refusal(reply.status, reply.body.toString());
-    return Listed.parse(jsonOf(reply));
+    const stale = reply.staleBecause && { Warnings: [`the cluster's volumes are as last seen: ${reply.staleBecause}`] };
+    return { ...Listed.parse(jsonOf(reply)), ...stale };
   } catch (error) {
     return { Warnings: [`cannot list the cluster's volumes: ${messageOf(error)}`] };
   }

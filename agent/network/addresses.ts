@@ -1,6 +1,6 @@
 import ipaddr from 'ipaddr.js';
-import { sum } from '../../core/collections.ts';
-import type { Lease } from '../../core/network-protocol.ts';
+import type { Lease } from '../../core/protocol/networks.ts';
+import { sum } from '../../core/util/collections.ts';
 import type { NetworkRecord } from './records.ts';
 
 /** The addresses that the node may give to tasks, whether or not it has. */

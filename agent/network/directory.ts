@@ -1,18 +1,19 @@
-import { earliest } from '../../core/collections.ts';
-import type { Position } from '../../core/protocol.ts';
-import { Chore, type Scope } from '../chore.ts';
-import type { ControlPlane } from '../session/control-plane.ts';
+import type { Position } from '../../core/protocol/agent.ts';
+import { earliest } from '../../core/util/collections.ts';
+import type { ControlPlane } from '../control-plane/client.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import type { Scope } from '../runtime/scope.ts';
 import type { DirectoryRecord } from './records.ts';
 
 /** What concerns every node: the networks that all must carry, and the keys. */
 export class Directory {
   record: DirectoryRecord | undefined;
   readonly #scope: Scope;
-  readonly #fetching: Chore;
+  readonly #fetching: Reconciler;
 
   constructor(scope: Scope, controlPlane: Pick<ControlPlane, 'networkDirectory'>, changed: () => void) {
     this.#scope = scope;
-    this.#fetching = new Chore(scope, 'fetch the list of networks', async () => {
+    this.#fetching = new Reconciler(scope, 'fetch the list of networks', async () => {
       const directory = await controlPlane.networkDirectory();
       this.record = { ...directory, clockOffsetMs: Math.round(directory.now - scope.clock.now()) };
       changed();

@@ -1,9 +1,10 @@
-import { messageOf } from '../../core/log.ts';
-import { type Lease, MAX_ADDRESSES_PER_LEASE, NetworkRefusal, type NetworkView } from '../../core/network-protocol.ts';
-import type { Position } from '../../core/protocol.ts';
-import { Chore, type Scope } from '../chore.ts';
-import { type ControlPlane, Refusal } from '../session/control-plane.ts';
-import { TaskFailure } from '../worker/executor.ts';
+import type { Position } from '../../core/protocol/agent.ts';
+import { type Lease, MAX_ADDRESSES_PER_LEASE, NetworkRefusal, type NetworkView } from '../../core/protocol/networks.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { TaskFailure } from '../contracts/task.ts';
+import { type ControlPlane, Refusal } from '../control-plane/client.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import type { Scope } from '../runtime/scope.ts';
 import { chooseAddress, spareBlocks, usableAddresses } from './addresses.ts';
 import type { NetworkRecord } from './records.ts';
 
@@ -28,14 +29,15 @@ export class Membership {
   readonly record: NetworkRecord;
   readonly #scope: Scope;
   readonly #ports: MembershipPorts;
-  readonly #syncing: Chore;
+  readonly #syncing: Reconciler;
   /** The tasks that have an address or want one. */
   readonly #users: Set<string>;
   #lastUsedAt: number;
   #lastGiven: string | undefined;
   #isStale = true;
+  /** A view on disk may be an older agent's, which kept less of it, so the first is fetched whole. */
+  #hasFetched = false;
   #exhaustion: string | undefined;
-  #failure: unknown;
 
   constructor(scope: Scope, ports: MembershipPorts, record: NetworkRecord) {
     this.record = record;
@@ -43,12 +45,7 @@ export class Membership {
     this.#ports = ports;
     this.#users = new Set(Object.keys(record.addresses));
     this.#lastUsedAt = scope.clock.now();
-    this.#syncing = new Chore(scope, `keep up with network ${record.id}`, () =>
-      this.#sync().catch((error) => {
-        this.#failure = error;
-        throw error;
-      }),
-    );
+    this.#syncing = new Reconciler(scope, `keep up with network ${record.id}`, () => this.#sync());
   }
 
   get view(): NetworkView | undefined {
@@ -64,8 +61,13 @@ export class Membership {
   refresh(position?: Position): void {
     const { view } = this.record;
     if (position !== undefined && view?.epoch === position.epoch && view.version >= position.version) return;
+    void this.refetch();
+  }
+
+  /** Says whether it succeeded. */
+  refetch(): Promise<boolean> {
     this.#isStale = true;
-    this.review();
+    return this.#syncing.run();
   }
 
   use(taskId: string): void {
@@ -80,10 +82,9 @@ export class Membership {
     if (!this.#users.has(taskId) || this.#give(taskId)) return;
     if (isSynced && this.#exhaustion !== undefined) throw new TaskFailure(this.#exhaustion);
     if (isSynced) throw new Error(`waiting for an address on network ${this.record.id}`);
-    if (isRefused(this.#failure, NetworkRefusal.exhausted, NetworkRefusal.gone)) {
-      throw new TaskFailure(this.#failure.reason);
-    }
-    throw new Error(`cannot join network ${this.record.id}: ${messageOf(this.#failure)}`);
+    const failure = this.#syncing.lastError;
+    if (isRefused(failure, NetworkRefusal.exhausted, NetworkRefusal.gone)) throw new TaskFailure(failure.reason);
+    throw new Error(`cannot join network ${this.record.id}: ${messageOf(failure)}`);
   }
 
   /** Says whether the task had a part in the network. */
@@ -136,7 +137,8 @@ export class Membership {
     const { record } = this;
     this.#isStale = false;
     try {
-      record.view = await this.#ports.controlPlane.networkView(record.id);
+      record.view = await this.#ports.controlPlane.networkView(record.id, this.#hasFetched ? record.view : undefined);
+      this.#hasFetched = true;
       // Only after the record on disk was lost can a task be listed at an address that the node does not know of.
       for (const { taskId, address } of record.view.services.flatMap(({ endpoints }) => endpoints)) {
         if (this.#users.has(taskId)) record.addresses[taskId] ??= address;

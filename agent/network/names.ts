@@ -1,8 +1,11 @@
-import type { NetworkView } from '../../core/network-protocol.ts';
+import type { NetworkView } from '../../core/protocol/networks.ts';
 
 export const BRIDGE_PREFIX = 'sl-br';
 export const TUNNEL_PREFIX = 'sl-vx';
 export const WIREGUARD_PREFIX = 'sl-wg';
+
+/** The agent's hidden command that runs the node's resolver. */
+export const RESOLVE_COMMAND = 'resolve-names';
 
 export function bridgeOf({ vni }: NetworkView): string {
   return `${BRIDGE_PREFIX}${vni}`;

@@ -1,13 +1,14 @@
-import { earliest, isDefined } from '../../core/collections.ts';
-import { messageOf } from '../../core/log.ts';
-import type { NetworkView } from '../../core/network-protocol.ts';
-import { type HeartbeatReply, NetworkMessage } from '../../core/protocol.ts';
-import { Chore, type Scope } from '../chore.ts';
-import { type ControlPlane, parseJson } from '../session/control-plane.ts';
-import type { StateStore } from '../state-store.ts';
-import { Latch, unlessAborted } from '../waiting.ts';
-import type { Task } from '../worker/executor.ts';
-import type { DataPlane, LocalTask } from './data-plane.ts';
+import { type HeartbeatReply, NetworkMessage } from '../../core/protocol/agent.ts';
+import type { NetworkView } from '../../core/protocol/networks.ts';
+import { earliest, isDefined } from '../../core/util/collections.ts';
+import { messageOf } from '../../core/util/log.ts';
+import type { Task } from '../contracts/task.ts';
+import { type ControlPlane, parseJson } from '../control-plane/client.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import type { Scope } from '../runtime/scope.ts';
+import type { StateStore } from '../runtime/state-store.ts';
+import { Latch, unlessAborted } from '../runtime/waiting.ts';
+import { CALL_KINDS, type Calls, type DataPlane, type LocalTask } from './data-plane.ts';
 import { Directory } from './directory.ts';
 import { Membership } from './membership.ts';
 import { blockedNetworks } from './predecessors.ts';
@@ -23,7 +24,8 @@ export interface OverlayPorts {
   store: StateStore;
 }
 
-export interface Seat {
+/** A task's place on one network. */
+export interface Endpoint {
   view: NetworkView;
   address: string;
 }
@@ -35,8 +37,8 @@ export class Overlays {
   readonly #directory: Directory;
   readonly #memberships = new Map<string, Membership>();
   readonly #tasks = new Map<string, { task: Task; dispossessed: Latch }>();
-  readonly #saving: Chore;
-  readonly #applying: Chore;
+  readonly #saving: Reconciler;
+  readonly #applying: Reconciler;
   /** A node that has never had a network leaves its host alone. */
   #isInUse = false;
   #problems = new Map<string, string>();
@@ -47,8 +49,8 @@ export class Overlays {
     this.#scope = scope;
     this.#ports = ports;
     this.#directory = new Directory(scope, ports.controlPlane, () => this.#followDirectory());
-    this.#saving = new Chore(scope, 'save the networks', () => this.#save());
-    this.#applying = new Chore(scope, "set up the host's network", () => this.#apply());
+    this.#saving = new Reconciler(scope, 'save the networks', () => this.#save());
+    this.#applying = new Reconciler(scope, "set up the host's network", () => this.#apply());
   }
 
   /** Call it before any task is known, and `resume` once those on disk are. */
@@ -63,6 +65,7 @@ export class Overlays {
   resume(): void {
     // To `docker network prune`, the ingress network of a node that has no task on it is unused.
     this.#ports.dataPlane.watch(() => void this.#applying.run(), this.#scope.signal);
+    this.#ports.dataPlane.onUnknownNode(() => this.#directory.refresh());
     void this.#applying.run();
   }
 
@@ -83,9 +86,10 @@ export class Overlays {
     (message.id === undefined ? this.#directory : this.#memberships.get(message.id))?.refresh(message);
   }
 
-  /** The network that the next heartbeat should ask about. */
-  nextToCheck(): string | undefined {
-    return [...this.#memberships.keys()][this.#turn++ % this.#memberships.size];
+  /** Each heartbeat asks about one network, in turn. */
+  heartbeatQuery(): Record<string, string> {
+    const network = [...this.#memberships.keys()][this.#turn++ % this.#memberships.size];
+    return network === undefined ? {} : { network };
   }
 
   compare({ epoch, networks }: HeartbeatReply): void {
@@ -96,23 +100,23 @@ export class Overlays {
     this.#memberships.get(id)?.refresh(version === null ? undefined : { epoch, version });
   }
 
-  /** Gives a promise that resolves if the node's lease turns out not to cover the task's address. */
-  track(task: Task): Promise<void> {
-    const dispossessed = new Latch();
-    this.#tasks.set(task.id, { task, dispossessed });
-    return dispossessed.opened;
+  /** Gives a latch that opens if the node's lease turns out not to cover the task's address. */
+  track(task: Task): Latch {
+    const tracked = this.#tasks.get(task.id) ?? { task, dispossessed: new Latch() };
+    this.#tasks.set(task.id, tracked);
+    return tracked.dispossessed;
   }
 
   /** Resolves once the task has its addresses, they are on disk, and the host carries its networks. */
-  async attach(task: Task, signal: AbortSignal): Promise<Seat[]> {
+  async attach(task: Task, signal: AbortSignal): Promise<Endpoint[]> {
     const ids = networkIdsOf(task);
     await unlessAborted(Promise.all(ids.map((id) => this.#membership(id).take(task.id))), signal);
     await unlessAborted(this.#commit(), signal);
     const problem = ids.map((id) => this.#problems.get(id)).find(isDefined);
     if (problem !== undefined) throw new Error(problem);
-    const seats = this.#seatsOf(task);
-    if (seats.length < ids.length) throw new Error("the node's lease changed while the task was being attached");
-    return seats;
+    const endpoints = this.endpointsOf(task);
+    if (endpoints.length < ids.length) throw new Error("the node's lease changed while the task was being attached");
+    return endpoints;
   }
 
   /** For a task that runs already, whatever the disk remembers of it. */
@@ -125,7 +129,7 @@ export class Overlays {
   }
 
   isListed(task: Task): boolean {
-    const services = this.#seatsOf(task).flatMap(({ view }) => view.services);
+    const services = this.endpointsOf(task).flatMap(({ view }) => view.services);
     return services.some(({ endpoints }) => endpoints.some(({ taskId }) => taskId === task.id));
   }
 
@@ -135,13 +139,19 @@ export class Overlays {
     await unlessAborted(this.#applying.idle(), signal);
   }
 
-  /** Whether connections are still being opened to the task. A host that cannot tell holds no task up. */
-  async isCalled(task: Task): Promise<boolean> {
-    const called = await this.#ports.dataPlane.called().catch((error): string[] => {
+  /** Fetches the views of the task's networks, in case news of them was lost. Says whether the control plane answered. */
+  async refetch(task: Task): Promise<boolean> {
+    const fetched = await Promise.all(networkIdsOf(task).map((id) => this.#memberships.get(id)?.refetch()));
+    return fetched.every(Boolean);
+  }
+
+  /** The ways in which the task is still being called. A host that cannot tell holds no task up. */
+  async callsTo(task: Task): Promise<(keyof Calls)[]> {
+    const calls = await this.#ports.dataPlane.called().catch((error) => {
       this.#scope.log.warn({ reason: messageOf(error) }, 'cannot tell whether a withdrawn task still gets connections');
-      return [];
     });
-    return this.#seatsOf(task).some(({ address }) => called.includes(address));
+    const addresses = this.endpointsOf(task).map(({ address }) => address);
+    return CALL_KINDS.filter((kind) => calls?.[kind].some((address) => addresses.includes(address)));
   }
 
   detach(taskId: string): void {
@@ -164,7 +174,17 @@ export class Overlays {
     await Promise.all([this.#saving.run(), this.#applying.run()]);
   }
 
-  #seatsOf(task: Task): Seat[] {
+  /** The view that the host follows, once it does. Rejects if the host does not carry the network. */
+  async carried(id: string): Promise<NetworkView> {
+    const view = this.#memberships.get(id)?.view;
+    if (view === undefined) throw new Error('it does not carry the network just now');
+    await this.#applying.idle();
+    const problem = this.#problems.get(id);
+    if (problem !== undefined) throw new Error(problem);
+    return view;
+  }
+
+  endpointsOf(task: Task): Endpoint[] {
     return networkIdsOf(task).flatMap((id) => {
       const membership = this.#memberships.get(id);
       const [view, address] = [membership?.view, membership?.record.addresses[task.id]];
@@ -173,6 +193,7 @@ export class Overlays {
   }
 
   #followDirectory(): void {
+    this.#isInUse ||= this.#directory.record?.mesh?.clients !== undefined;
     for (const id of this.#directory.common) this.#membership(id);
     for (const membership of this.#memberships.values()) membership.review();
     void this.#saving.run();
@@ -222,11 +243,11 @@ export class Overlays {
   async #apply(): Promise<void> {
     if (!this.#isInUse) return;
     const views = [...this.#memberships.values()].map(({ view }) => view).filter(isDefined);
-    const tasks = [...this.#tasks.values()].map(({ task }) => localTask(task, this.#seatsOf(task)));
-    const { presharedKey, msUntilNextKey } = this.#directory;
+    const tasks = [...this.#tasks.values()].map(({ task }) => localTask(task, this.endpointsOf(task)));
+    const { presharedKey, msUntilNextKey, record } = this.#directory;
     try {
       const blocked = blockedNetworks(views);
-      const wanted = { views: views.filter(({ id }) => !blocked.has(id)), tasks, presharedKey };
+      const wanted = { views: views.filter(({ id }) => !blocked.has(id)), tasks, presharedKey, mesh: record?.mesh };
       const problems = new Map([...blocked, ...(await this.#ports.dataPlane.apply(wanted))]);
       for (const [network, reason] of problems) {
         if (reason !== this.#problems.get(network)) this.#scope.log.warn({ network }, reason);
@@ -248,9 +269,9 @@ function networkIdsOf({ spec }: Task): string[] {
   return (spec.networks ?? []).map(({ id }) => id);
 }
 
-function localTask({ spec }: Task, seats: Seat[]): LocalTask {
+function localTask({ spec }: Task, endpoints: Endpoint[]): LocalTask {
   return {
-    addresses: seats.map(({ view, address }) => ({ networkId: view.id, address })),
+    addresses: endpoints.map(({ view, address }) => ({ networkId: view.id, address })),
     hasOwnResolvers: !!spec.template.ContainerSpec?.DNSConfig?.Nameservers?.length,
   };
 }

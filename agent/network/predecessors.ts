@@ -1,4 +1,4 @@
-import type { NetworkView } from '../../core/network-protocol.ts';
+import type { NetworkView } from '../../core/protocol/networks.ts';
 import { engineNameOf } from './names.ts';
 
 /** The networks, by ID, whose name or subnet a removed one still has on this node, and what to do about each. */

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { isDefined } from '../../core/collections.ts';
 import { count, flag, integer, text } from '../../core/engine/scalars.ts';
-import { Id } from '../../core/ids.ts';
-import type { Logger } from '../../core/log.ts';
-import { Lease, NetworkDirectory, NetworkView } from '../../core/network-protocol.ts';
-import { DamagedDocument, readDocument, type StateStore } from '../state-store.ts';
+import { Lease, NetworkDirectory, NetworkView } from '../../core/protocol/networks.ts';
+import { isDefined } from '../../core/util/collections.ts';
+import { Id } from '../../core/util/ids.ts';
+import type { Logger } from '../../core/util/log.ts';
+import { DamagedDocument, readDocument, type StateStore } from '../runtime/state-store.ts';
 
 const NetworkRecord = z.object({
   id: Id,

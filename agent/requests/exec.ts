@@ -1,8 +1,8 @@
-import { ExecParams, type SignalItem, SignalParams } from '../../core/exec.ts';
-import { messageOf } from '../../core/log.ts';
-import type { Executor } from '../worker/executor.ts';
+import { ExecParams, type SignalItem, SignalParams } from '../../core/protocol/exec.ts';
+import { messageOf } from '../../core/util/log.ts';
+import type { Executor } from '../contracts/executor.ts';
+import type { Handler } from '../contracts/module.ts';
 import type { HeldTask, Worker } from '../worker/worker.ts';
-import type { Handler } from './responder.ts';
 
 type Tasks = Pick<Worker, 'tasks'>;
 

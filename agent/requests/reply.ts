@@ -1,7 +1,7 @@
-import { backoff, sleep } from '../../core/clock.ts';
-import { type Chunk, type Content, MAX_CHUNK_BYTES, MAX_ERROR_LENGTH, PULSE_MS } from '../../core/requests.ts';
-import type { Scope } from '../chore.ts';
-import { Latch, unlessAborted } from '../waiting.ts';
+import { type Chunk, type Content, MAX_CHUNK_BYTES, MAX_ERROR_LENGTH, PULSE_MS } from '../../core/protocol/requests.ts';
+import { backoff, sleep } from '../../core/util/clock.ts';
+import type { Scope } from '../runtime/scope.ts';
+import { Latch, unlessAborted } from '../runtime/waiting.ts';
 
 /** Lets items that come close together share a chunk. */
 const LINGER_MS = 50;

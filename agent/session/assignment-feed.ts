@@ -1,10 +1,11 @@
 import { z } from 'zod';
-import { sleep } from '../../core/clock.ts';
-import type { Position } from '../../core/protocol.ts';
-import { Chore, type Scope } from '../chore.ts';
+import type { Position } from '../../core/protocol/agent.ts';
+import { sleep } from '../../core/util/clock.ts';
+import { parseJson } from '../control-plane/client.ts';
+import { type ReceivedAssignments, ReceivedMessage } from '../control-plane/tolerant.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import type { Scope } from '../runtime/scope.ts';
 import type { Worker } from '../worker/worker.ts';
-import { parseJson } from './control-plane.ts';
-import { type ReceivedAssignments, ReceivedMessage } from './tolerant.ts';
 
 /** How long a message that a heartbeat has announced may take to arrive. */
 const IN_FLIGHT_MS = 1_000;
@@ -27,7 +28,7 @@ function hasReached(position: Position | undefined, other: Position): boolean {
 export class AssignmentFeed {
   readonly #scope: Scope;
   readonly #worker: Pick<Worker, 'assign' | 'update'>;
-  readonly #fetching: Chore;
+  readonly #fetching: Reconciler;
   #position: Position | undefined;
   /** While the complete set is on its way: the messages that may fit once it is here. */
   #early: ReceivedMessage[] | undefined;
@@ -35,7 +36,7 @@ export class AssignmentFeed {
   constructor(scope: Scope, worker: Pick<Worker, 'assign' | 'update'>, fetch: () => Promise<ReceivedAssignments>) {
     this.#scope = scope;
     this.#worker = worker;
-    this.#fetching = new Chore(scope, 'fetch the assignments', () => this.#catchUp(fetch));
+    this.#fetching = new Reconciler(scope, 'fetch the assignments', () => this.#catchUp(fetch));
   }
 
   get position(): Position | undefined {

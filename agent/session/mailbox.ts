@@ -1,8 +1,10 @@
-import { sleep } from '../../core/clock.ts';
-import type { QueueAccess } from '../../core/protocol.ts';
-import { Chore, logFailure, retryDelay, type Scope } from '../chore.ts';
-import { withTimeout } from '../waiting.ts';
-import type { ControlPlane } from './control-plane.ts';
+import type { QueueAccess } from '../../core/protocol/agent.ts';
+import { sleep } from '../../core/util/clock.ts';
+import { retryDelay } from '../../platform/retry.ts';
+import type { ControlPlane } from '../control-plane/client.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import { logFailure, type Scope } from '../runtime/scope.ts';
+import { withTimeout } from '../runtime/waiting.ts';
 
 export interface QueueMessage {
   body: string;
@@ -26,7 +28,7 @@ const SHORTEST_PAUSE_MS = 1_000;
 export class Mailbox {
   readonly #scope: Scope;
   readonly #deliver: (body: string) => void;
-  readonly #opening: Chore;
+  readonly #opening: Reconciler;
   #receiver: QueueReceiver | undefined;
   #polling: AbortController | undefined;
   #failures = 0;
@@ -34,7 +36,7 @@ export class Mailbox {
   constructor(scope: Scope, controlPlane: ControlPlane, openReceiver: OpenReceiver, deliver: (body: string) => void) {
     this.#scope = scope;
     this.#deliver = deliver;
-    this.#opening = new Chore(scope, "open the node's queue", async () => {
+    this.#opening = new Reconciler(scope, "open the node's queue", async () => {
       const access = await controlPlane.openQueue();
       scope.signal.throwIfAborted();
       // A poll under way is left to finish: one that is cut short can take a message and hide it.

@@ -1,9 +1,10 @@
-import { sleep } from '../../core/clock.ts';
-import { messageOf } from '../../core/log.ts';
-import { type Restart, restartOf } from '../../core/restart-policy.ts';
-import { logFailure, type Scope } from '../chore.ts';
-import { withTimeout } from '../waiting.ts';
-import { type Rerun, type TaskController, TaskFailure } from './executor.ts';
+import { type Restart, restartOf } from '../../core/protocol/restart-policy.ts';
+import { sleep } from '../../core/util/clock.ts';
+import { messageOf } from '../../core/util/log.ts';
+import type { Rerun, TaskController } from '../contracts/executor.ts';
+import { TaskFailure } from '../contracts/task.ts';
+import { logFailure, type Scope } from '../runtime/scope.ts';
+import { withTimeout } from '../runtime/waiting.ts';
 import { type Progress, progressOf } from './steps.ts';
 import type { TaskRecord } from './task-records.ts';
 
@@ -13,8 +14,6 @@ const PREPARE_TIMEOUT_MS = 30_000;
 
 export interface RerunPorts {
   isReachable(): Promise<boolean>;
-  /** Throws `TaskFailure` if the task's volumes forbid a rerun. */
-  checkVolumes(): void;
   /** Resolves once the record is on disk as it stands. */
   save(): Promise<void>;
 }
@@ -84,7 +83,6 @@ export class Reruns {
 
   async #prepare(signal: AbortSignal): Promise<Rerun> {
     if (!this.#controller.prepareRerun) throw new TaskFailure('it is not a container');
-    this.#ports.checkVolumes();
     return this.#controller.prepareRerun(signal);
   }
 

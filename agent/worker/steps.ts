@@ -1,7 +1,7 @@
-import { messageOf } from '../../core/log.ts';
-import type { TaskStatus } from '../../core/protocol.ts';
-import { type DesiredState, isBefore, isTerminal, isWanted, type TaskState } from '../../core/task-state.ts';
-import { TaskFailure } from './executor.ts';
+import { type DesiredState, isBefore, isTerminal, isWanted, type TaskState } from '../../core/engine/task-state.ts';
+import type { TaskStatus } from '../../core/protocol/agent.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { TaskFailure } from '../contracts/task.ts';
 import type { TaskRecord } from './task-records.ts';
 
 export type Progress = Omit<TaskStatus, 'timestamp'>;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { count } from '../../core/engine/scalars.ts';
-import { AssignedTask, TaskSpec, TaskStatus } from '../../core/protocol.ts';
-import { readDocument, type StateStore } from '../state-store.ts';
+import { AssignedTask, TaskSpec, TaskStatus } from '../../core/protocol/agent.ts';
+import { readDocument, type StateStore } from '../runtime/state-store.ts';
 
 const Fields = AssignedTask.omit({ revision: true }).extend({
   /** Absent until this node has something of its own to say; until then the task is in `state`. */

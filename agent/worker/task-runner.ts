@@ -1,9 +1,10 @@
-import { sleep } from '../../core/clock.ts';
-import type { AssignedTask } from '../../core/protocol.ts';
-import { type DesiredState, isBefore, isTerminal, isWanted } from '../../core/task-state.ts';
-import { logFailure, type Scope } from '../chore.ts';
-import { Latch } from '../waiting.ts';
-import type { Observation, TaskController } from './executor.ts';
+import { type DesiredState, isBefore, isTerminal, isWanted } from '../../core/engine/task-state.ts';
+import type { AssignedTask } from '../../core/protocol/agent.ts';
+import { sleep } from '../../core/util/clock.ts';
+import type { TaskController } from '../contracts/executor.ts';
+import type { Observation } from '../contracts/task.ts';
+import { insist, type Scope } from '../runtime/scope.ts';
+import { Latch } from '../runtime/waiting.ts';
 import { afterError, nextStep, type Progress, progressOf, type Step } from './steps.ts';
 import type { TaskRecord } from './task-records.ts';
 
@@ -26,6 +27,7 @@ export class TaskRunner {
   /** Interrupts every step but the shutdown. */
   readonly #unwanted = new AbortController();
   #changed = new Latch();
+  #hasShutDown = false;
 
   constructor(scope: Scope, record: TaskRecord, controller: TaskController, hooks: RunnerHooks) {
     this.record = record;
@@ -57,7 +59,7 @@ export class TaskRunner {
     try {
       while (!signal.aborted && !isTerminal(this.#progress.state)) await this.#advance();
       // However the task ended, and whoever said so, nothing of it may run on.
-      const isStopped = await this.#insist('stop', () => this.#controller.shutdown(signal));
+      const isStopped = this.#hasShutDown || (await this.#insist('stop', () => this.#controller.shutdown(signal)));
       // Its volumes are held until this node says that it has ended, even if that was before the node heard of it.
       if (isStopped && this.record.volumes && !this.record.status)
         this.#publish({ state: 'shutdown', message: 'shutdown' });
@@ -92,6 +94,7 @@ export class TaskRunner {
     const signal = step.action === 'shutdown' ? this.#scope.signal : this.#unwanted.signal;
     try {
       const seen = await this.#perform(step, signal);
+      this.#hasShutDown = step.action === 'shutdown';
       await this.#conclude(step, { ...current, ...seen, state: step.state, message: step.message, error: undefined });
     } catch (error) {
       if (signal.aborted) return;
@@ -120,17 +123,14 @@ export class TaskRunner {
     this.#hooks.statusChanged(this.record);
   }
 
+  /** False if the scope ends first. */
   async #insist(verb: string, work: () => Promise<unknown>): Promise<boolean> {
-    const { clock, log, signal } = this.#scope;
-    for (let failures = 0; !signal.aborted; failures++) {
-      try {
-        await work();
-        return true;
-      } catch (error) {
-        if (!signal.aborted) logFailure(log, failures, error, `${verb} the container of task ${this.record.id}`);
-        await sleep(clock, RETRY_MS, signal);
-      }
-    }
-    return false;
+    if (this.#scope.signal.aborted) return false;
+    return insist(this.#scope, `${verb} the container of task ${this.record.id}`, work, {
+      longestDelayMs: RETRY_MS,
+    }).then(
+      () => true,
+      () => false,
+    );
   }
 }

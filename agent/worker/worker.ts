@@ -1,15 +1,19 @@
-import { sleep } from '../../core/clock.ts';
-import { messageOf } from '../../core/log.ts';
-import type { AssignedTask, TaskSpec, TaskStatus } from '../../core/protocol.ts';
-import { shifted } from '../../core/restart-policy.ts';
-import type { TaskState } from '../../core/task-state.ts';
-import { isTerminal } from '../../core/task-state.ts';
-import { VERSION } from '../../core/version.ts';
-import { Chore, retryDelay, type Scope } from '../chore.ts';
-import type { ReceivedAssignments, UnreadableTask } from '../session/tolerant.ts';
-import { DamagedDocument, type StateStore } from '../state-store.ts';
-import { sharedAbort } from '../waiting.ts';
-import type { Supplies, Task, TaskExecutor } from './executor.ts';
+import type { TaskState } from '../../core/engine/task-state.ts';
+import { isTerminal } from '../../core/engine/task-state.ts';
+import type { AssignedTask, TaskSpec, TaskStatus } from '../../core/protocol/agent.ts';
+import { shifted } from '../../core/protocol/restart-policy.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { VERSION } from '../../core/util/version.ts';
+import { retry } from '../../platform/retry.ts';
+import type { Dependency } from '../contracts/dependency.ts';
+import type { TaskExecutor } from '../contracts/executor.ts';
+import type { Module } from '../contracts/module.ts';
+import type { Task } from '../contracts/task.ts';
+import type { ReceivedAssignments, UnreadableTask } from '../control-plane/tolerant.ts';
+import { Reconciler } from '../runtime/reconciler.ts';
+import type { Scope } from '../runtime/scope.ts';
+import { DamagedDocument, type StateStore } from '../runtime/state-store.ts';
+import { controllerWith } from './dependencies.ts';
 import { Reruns } from './reruns.ts';
 import { isAwaited } from './steps.ts';
 import { loadRecords, saveRecords, type TaskRecord } from './task-records.ts';
@@ -31,10 +35,9 @@ export interface StatusListener {
   forget(taskId: string): void;
 }
 
-export interface WorkerPorts extends Omit<Scope, 'signal'> {
-  nodeId: string;
+export interface WorkerPorts {
   executor: TaskExecutor;
-  supplies: Supplies;
+  dependencies(): Dependency[];
   store: StateStore;
   listener: StatusListener;
   /** Of the control plane. Without it, no task is run again. */
@@ -42,41 +45,36 @@ export interface WorkerPorts extends Omit<Scope, 'signal'> {
 }
 
 /** Owns the node's tasks: runs those assigned, removes the rest, and keeps both on disk. */
-export class Worker {
-  readonly #ports: WorkerPorts;
-  readonly #closing = sharedAbort();
+export class Worker implements Module {
   readonly #scope: Scope;
+  readonly #ports: WorkerPorts;
   readonly #runners = new Map<string, TaskRunner>();
   readonly #runs = new Set<Promise<void>>();
   /** Oldest first. */
   readonly #removed = new Set<string>();
-  readonly #saving: Chore;
-  readonly #sweeping: Chore;
-  #saveError: unknown;
+  readonly #saving: Reconciler;
+  readonly #sweeping: Reconciler;
+  #nodeId = '';
   /** Until then, a write would replace the tasks on disk with none. */
   #isRestored = false;
 
-  constructor(ports: WorkerPorts) {
-    const { clock, random, log, executor, nodeId } = ports;
+  constructor(scope: Scope, ports: WorkerPorts) {
+    this.#scope = scope;
     this.#ports = ports;
-    this.#scope = { clock, random, log, signal: this.#closing.signal };
-    this.#saving = new Chore(this.#scope, 'save the tasks', () => this.#write());
-    this.#sweeping = new Chore(this.#scope, 'remove stray containers', async () => {
-      await executor.removeStrays(nodeId, (taskId) => this.#runners.has(taskId), this.#closing.signal);
-      // A create that was given up on may still come about, and people copy containers with their labels.
-      this.#sweeping.runAfter(SWEEP_EVERY_MS);
-    });
+    this.#saving = new Reconciler(scope, 'save the tasks', () => this.#write());
+    this.#sweeping = new Reconciler(scope, 'remove stray containers', () => this.#sweep());
   }
 
   /** Carries on with the tasks on disk. Call it once, before any assignment. */
-  async restore(): Promise<void> {
+  async restore(nodeId: string): Promise<void> {
+    this.#nodeId = nodeId;
     try {
       for (const record of await loadRecords(this.#ports.store)) this.#launch(record);
     } catch (error) {
       if (!(error instanceof DamagedDocument)) throw error;
-      this.#ports.log.warn({}, 'tasks.json is damaged; containers will be adopted once the control plane names them');
+      this.#scope.log.warn({}, 'tasks.json is damaged; containers will be adopted once the control plane names them');
     }
-    this.#isRestored = !this.#closing.signal.aborted;
+    this.#isRestored = !this.#scope.signal.aborted;
   }
 
   /** Takes the complete set: any other task is removed, and so is any container that no task accounts for. */
@@ -87,7 +85,7 @@ export class Worker {
   }
 
   update({ tasks, specs, removed }: Assignments & { removed: string[] }): void {
-    if (this.#closing.signal.aborted) return;
+    if (this.#scope.signal.aborted) return;
     const specsByRevision = new Map(specs.map((spec) => [spec.revision, spec]));
     for (const task of tasks) {
       if ('isUnreadable' in task) this.#acceptUnreadable(task);
@@ -98,7 +96,7 @@ export class Worker {
 
   /** The tasks that are assigned to the node, finished ones too, in the order of their arrival. */
   tasks(): HeldTask[] {
-    const { nodeId } = this.#ports;
+    const nodeId = this.#nodeId;
     const records = [...this.#runners.values()].map(({ record }) => record).filter(({ isRemoved }) => !isRemoved);
     return records.map((record) => ({ ...record, nodeId, state: record.status?.state ?? record.state }));
   }
@@ -107,22 +105,20 @@ export class Worker {
     for (const { record } of this.#runners.values()) this.#report(record);
   }
 
-  /** Removes every task, and resolves when the node has no container left or the worker is closed. */
+  /** Removes every task, and resolves when the node has no container left or the scope has ended. */
   async clear(): Promise<void> {
-    const { clock, random, signal } = this.#scope;
     this.update({ tasks: [], specs: [], removed: [...this.#runners.keys()] });
     await Promise.all(this.#runs);
-    for (let failures = 0; !signal.aborted && !(await this.#sweeping.run()); failures++) {
-      await sleep(clock, retryDelay(failures, random), signal);
-    }
+    await retry(this.#scope, async () => {
+      if (!(await this.#sweeping.run())) throw new Error('containers are left');
+    }).catch(() => {});
   }
 
   /** Lets go of the tasks and leaves their containers as they are. */
-  async close(): Promise<void> {
-    this.#closing.abort();
+  async stop(): Promise<void> {
     await Promise.all([...this.#runs, this.#saving.idle(), this.#sweeping.idle()]);
     if (!this.#isRestored) return;
-    await this.#write().catch((err) => this.#ports.log.error({ err }, 'cannot save the tasks'));
+    await this.#write().catch((err) => this.#scope.log.error({ err }, 'cannot save the tasks'));
   }
 
   #accept(task: AssignedTask, spec: TaskSpec | undefined): void {
@@ -141,7 +137,7 @@ export class Worker {
     }
   }
 
-  /** One that is here already carries on, and still obeys any order that can be read. */
+  /** One that is here already carries on, and still obeys any desired state that can be read. */
   #acceptUnreadable({ id, desiredState }: UnreadableTask): void {
     const runner = this.#runners.get(id);
     if (runner === undefined) this.#refuse({ id, state: 'assigned' }, TOO_NEW);
@@ -149,8 +145,8 @@ export class Worker {
   }
 
   #refuse({ id, state }: Pick<AssignedTask, 'id' | 'state'>, error: string): void {
-    const { listener, clock } = this.#ports;
-    listener.report(id, { state: 'rejected', message: state, error, timestamp: clock.now() }, true);
+    const timestamp = this.#scope.clock.now();
+    this.#ports.listener.report(id, { state: 'rejected', message: state, error, timestamp }, true);
   }
 
   #remove(taskId: string): void {
@@ -162,17 +158,14 @@ export class Worker {
   }
 
   #launch(record: TaskRecord): void {
-    if (this.#closing.signal.aborted) return;
+    if (this.#scope.signal.aborted) return;
     const { id, slot, genericResources, volumes, spec } = record;
-    const { nodeId, executor, supplies, reachability } = this.#ports;
-    const task = { id, slot, genericResources, volumes, spec, nodeId };
-    const controller = executor.controller(task, supplies);
+    const { executor, dependencies, reachability } = this.#ports;
+    const task = { id, slot, genericResources, volumes, spec, nodeId: this.#nodeId };
+    const controller = controllerWith(dependencies(), executor, task);
     const save = (): Promise<void> => this.#saveNow();
-    const reruns = new Reruns(this.#scope, record, controller, {
-      isReachable: async () => reachability?.check() ?? true,
-      checkVolumes: () => supplies.volumes.checkRerun(task),
-      save,
-    });
+    const isReachable = async (): Promise<boolean> => reachability?.check() ?? true;
+    const reruns = new Reruns(this.#scope, record, controller, { isReachable, save });
     const runner = new TaskRunner(this.#scope, record, controller, {
       statusChanged: () => this.#statusChanged(record),
       save,
@@ -199,7 +192,7 @@ export class Worker {
     if (status === undefined) return;
     const isMilestone = isAwaited(status.state, desiredState);
     const fields = { task: id, service: spec.serviceName, reason: status.error };
-    this.#ports.log[isMilestone || status.error ? 'info' : 'debug'](fields, `task ${status.state}`);
+    this.#scope.log[isMilestone || status.error ? 'info' : 'debug'](fields, `task ${status.state}`);
     this.#report(record);
     // A passing state is not worth a write: its step is safe to repeat.
     if (isMilestone) void this.#saving.run();
@@ -212,16 +205,20 @@ export class Worker {
 
   async #saveNow(): Promise<void> {
     if (await this.#saving.run()) return;
-    throw new Error(`cannot write to the agent's data folder: ${messageOf(this.#saveError)}`);
+    throw new Error(`cannot write to the agent's data folder: ${messageOf(this.#saving.lastError)}`);
   }
 
-  async #write(): Promise<void> {
+  #write(): Promise<void> {
     const records = [...this.#runners.values()].map(({ record }) => record);
-    try {
-      await saveRecords(this.#ports.store, records);
-    } catch (error) {
-      this.#saveError = error;
-      throw error;
-    }
+    return saveRecords(this.#ports.store, records);
+  }
+
+  async #sweep(): Promise<void> {
+    const { executor, dependencies } = this.#ports;
+    const isKnown = (taskId: string): boolean => this.#runners.has(taskId);
+    await executor.removeStrays(this.#nodeId, isKnown, this.#scope.signal);
+    for (const dependency of dependencies()) await dependency.releaseStrays?.(this.#nodeId, isKnown);
+    // A create that was given up on may still come about, and people copy containers with their labels.
+    this.#sweeping.runAfter(SWEEP_EVERY_MS);
   }
 }

@@ -1,9 +1,9 @@
 import { scryptSync } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
-import { SavedItem, SavedValue } from '../../core/backup-protocol.ts';
-import { type Random, randomId } from '../../core/ids.ts';
-import { seal, unseal } from '../../core/seal.ts';
+import { SavedItem, SavedValue } from '../../core/protocol/backup.ts';
+import { type Random, randomId } from '../../core/util/ids.ts';
+import { seal, unseal } from '../../core/util/seal.ts';
 
 // A backup's file: one line of JSON in the clear, then a line of JSON for each item and value, gzipped and sealed.
 

@@ -1,6 +1,10 @@
 import { z } from 'zod';
-import { BACKUP_API, PageReply, RESTORE_API, type SavedItem, SavedValue } from '../../core/backup-protocol.ts';
-import { type Clock, sleep } from '../../core/clock.ts';
+import { BACKUP_API, PageReply, RESTORE_API, type SavedItem, SavedValue } from '../../core/protocol/backup.ts';
+import { type Clock, sleep } from '../../core/util/clock.ts';
+import type { Random } from '../../core/util/ids.ts';
+import { codeOf } from '../../platform/files.ts';
+import { isTransientStatus, retry } from '../../platform/retry.ts';
+import { Refusal } from '../client/cluster.ts';
 import type { Keys, Snapshot } from './archive.ts';
 
 export type Post = <T>(path: string, body: object, reply: z.ZodType<T>) => Promise<T>;
@@ -10,6 +14,29 @@ const MAX_READINGS = 12;
 const BETWEEN_READINGS_MS = 500;
 const PART_BYTES = 1024 * 1024;
 const PART_ITEMS = 500;
+/** With the pauses between them, about a minute. */
+const MAX_RETRIES = 14;
+const BROKEN_CALLS: unknown[] = ['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'ABORT_ERR'];
+
+/** Repeats a call that met a busy server or a broken connection. Each of these routes is safe to repeat. */
+export function withRetries(
+  post: Post,
+  scope: { clock: Clock; random: Random },
+  onRetry: (error: Error) => void,
+): Post {
+  let wasAnswered = false;
+  const isTransient = (error: Error): boolean => {
+    if (error instanceof Refusal) return isTransientStatus(error.status);
+    // A server that was there may be restarting. One that never was is a wrong address.
+    return wasAnswered ? error.cause !== undefined : BROKEN_CALLS.includes(codeOf(error.cause));
+  };
+  const shouldRetry = (error: Error, failures: number): boolean => failures < MAX_RETRIES && isTransient(error);
+  return async (...call) => {
+    const reply = await retry(scope, () => post(...call), { shouldRetry, onRetry });
+    wasAnswered = true;
+    return reply;
+  };
+}
 
 /**
  * Every write gives its item a new `rev`, so two readings that agree show the table as it was at one moment between
@@ -25,12 +52,11 @@ export async function takeSnapshot(post: Post, keys: Keys, clock: Clock): Promis
     for (let reading = 1; reading <= MAX_READINGS; reading++) {
       const { items, valueIds } = await readTable(post, reading > 2);
       const failures: unknown[] = [];
-      for (const id of valueIds.filter((each) => !values.has(each))) {
-        // A value that has just gone with its owner shows in the next reading.
-        await fetchValue(id).then(
-          (value) => values.set(id, value),
-          (error) => failures.push(error),
-        );
+      try {
+        for (const id of valueIds.filter((each) => !values.has(each))) values.set(id, await fetchValue(id));
+      } catch (error) {
+        // The next reading shows whether the value has gone with its owner, or the server has.
+        failures.push(error);
       }
       if (last && isSame(last, items)) {
         if (failures.length > 0) throw failures[0];

@@ -1,13 +1,13 @@
 import { open, readFile, rm } from 'node:fs/promises';
 import { Command } from 'commander';
-import { systemClock } from '../../core/clock.ts';
-import { secureRandom } from '../../core/ids.ts';
-import { decodeText } from '../../core/text.ts';
-import { codeOf } from '../../infra/local/files.ts';
+import { systemClock } from '../../core/util/clock.ts';
+import { secureRandom } from '../../core/util/ids.ts';
+import { decodeText } from '../../core/util/text.ts';
+import { codeOf } from '../../platform/files.ts';
 import { newKeys, readArchive, type Snapshot, writeArchive } from '../backup/archive.ts';
-import { type Post, restoreSnapshot, takeSnapshot } from '../backup/transfer.ts';
-import { call } from '../cluster-client.ts';
-import { clusterOf, withClusterOptions } from '../options.ts';
+import { type Post, restoreSnapshot, takeSnapshot, withRetries } from '../backup/transfer.ts';
+import { call } from '../client/cluster.ts';
+import { clusterOf, withClusterOptions } from '../options/options.ts';
 
 const SHORTEST_PASSPHRASE = 8;
 
@@ -59,7 +59,11 @@ export function restoreCommand(): Command {
 
 async function posterFor(command: Command): Promise<Post> {
   const cluster = await clusterOf(command);
-  return (path, body, reply) => call(cluster, { method: 'POST', path, body }, reply);
+  return withRetries(
+    (path, body, reply) => call(cluster, { method: 'POST', path, body }, reply),
+    { clock: systemClock, random: secureRandom },
+    ({ message }) => console.error(`Trying again after: ${message}`),
+  );
 }
 
 async function passphraseOf({ passphraseFile }: Flags): Promise<string> {

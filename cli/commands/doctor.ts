@@ -1,9 +1,10 @@
 import { Command } from 'commander';
 import { z } from 'zod';
-import { messageOf } from '../../core/log.ts';
-import { call } from '../cluster-client.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { call } from '../client/cluster.ts';
 import { httpChecks } from '../doctor/http-checks.ts';
-import { clusterOf, withClusterOptions } from '../options.ts';
+import { quotaCheck } from '../doctor/quota-check.ts';
+import { clusterOf, withClusterOptions } from '../options/options.ts';
 
 export function doctorCommand(): Command {
   return withClusterOptions(new Command('doctor'))
@@ -17,12 +18,12 @@ export function doctorCommand(): Command {
       // Loaded late, so that no other command waits for the SQS client.
       const { ProbeChecks } = await import('../doctor/probe-checks.ts');
       const probes = new ProbeChecks(cluster);
-      const checks = [...httpChecks(cluster), ...probes.checks];
+      const checks = [...httpChecks(cluster), quotaCheck(cluster), ...probes.checks];
       let failures = 0;
       for (const { claim, advice, run } of checks) {
         try {
-          await run();
-          console.log(`ok    ${claim}`);
+          const remark = await run();
+          console.log(`ok    ${claim}${remark ? `. ${remark}` : ''}`);
         } catch (error) {
           failures++;
           console.log(`FAIL  ${claim}\n      ${messageOf(error)}\n      ${advice}`);

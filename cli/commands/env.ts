@@ -2,11 +2,11 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import { z } from 'zod';
-import { call } from '../cluster-client.ts';
-import { writeClientFolder } from '../docker-config.ts';
-import { localVariables, ownSettings, remoteVariables, restoredVariables } from '../docker-env.ts';
-import { clusterOf, HOME_DIR, withClusterOptions } from '../options.ts';
-import { exportsOf, type Variables } from '../shell.ts';
+import { exportsOf, type Variables } from '../../core/util/shell.ts';
+import { call } from '../client/cluster.ts';
+import { writeClientFolder } from '../env/docker-config.ts';
+import { localVariables, ownSettings, remoteVariables, restoredVariables } from '../env/docker-env.ts';
+import { clusterOf, HOME_DIR, withClusterOptions } from '../options/options.ts';
 
 const EXAMPLES = `
 Examples:

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { Command } from 'commander';
-import { CommandLine } from '../../core/exec.ts';
-import { messageOf } from '../../core/log.ts';
-import { callForLines } from '../cluster-client.ts';
-import { clusterOf, withClusterOptions } from '../options.ts';
+import { CommandLine } from '../../core/protocol/exec.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { callForLines } from '../client/cluster.ts';
+import { type Manner, runSession } from '../exec/session.ts';
+import { clusterOf, withClusterOptions } from '../options/options.ts';
 
 /** As with `docker run`, this tells a failure to run the command from the command's own. */
 const NOT_RUN = 125;
@@ -17,8 +18,11 @@ export function execCommand(): Command {
     .description("run a command in a task's container; of a service's tasks, in the first that is running")
     .usage('[options] <target> -- <command...>')
     .argument('<target>', TARGET)
-    .argument('<command...>', 'the program and its arguments, with no shell')
-    .action(async (target: string, words: string[], _flags: object, command: Command) => {
+    .argument('[command...]', 'the program and its arguments, with no shell; with -i, sh unless given')
+    .option('-i, --interactive', 'pass standard input to the command')
+    .option('-t, --tty', 'give the command a terminal')
+    .action(async (target: string, words: string[], manner: Manner, command: Command) => {
+      if (words.length === 0 && !manner.interactive) command.error("error: missing required argument 'command'");
       for (const stream of [process.stdout, process.stderr]) stream.on('error', () => process.exit(BROKEN_PIPE));
       const show = async ({ Task, Among = 1, Stdout, Stderr, Error: error }: CommandLine): Promise<void> => {
         if (error !== undefined) throw new Error(error);
@@ -26,7 +30,11 @@ export function execCommand(): Command {
         await write(process.stdout, Stdout);
         await write(process.stderr, Stderr);
       };
-      process.exitCode = await converse(command, 'exec', { Target: target, Command: words }, show).catch((error) => {
+      const run = async (): Promise<number> =>
+        manner.interactive || manner.tty
+          ? runSession(await clusterOf(command), target, words.length > 0 ? words : ['sh'], manner)
+          : converse(command, 'exec', { Target: target, Command: words }, show);
+      process.exitCode = await run().catch((error) => {
         console.error(`error: ${messageOf(error)}`);
         return NOT_RUN;
       });

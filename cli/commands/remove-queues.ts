@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError } from 'commander';
-import { messageOf } from '../../core/log.ts';
+import { messageOf } from '../../core/util/log.ts';
 
 const NOTES = `
 It uses your AWS credentials and region, as "sst deploy" does. A node that is still running makes its queue again.
@@ -15,7 +15,7 @@ export function removeQueuesCommand(): Command {
     .addHelpText('after', NOTES)
     .action(async (prefix: string, { dryRun = false }: { dryRun?: boolean }) => {
       // Loaded late, so that no other command waits for the SQS client.
-      const { removeQueues } = await import('../node-queues.ts');
+      const { removeQueues } = await import('../client/node-queues.ts');
       await removeQueues(prefix, dryRun).catch((error: unknown) => {
         throw new Error(
           `SQS said: ${messageOf(error)}. Check AWS_REGION and your AWS credentials, and run this again.`,

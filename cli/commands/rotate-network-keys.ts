@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { z } from 'zod';
-import { call } from '../cluster-client.ts';
-import { clusterOf, withClusterOptions } from '../options.ts';
+import { call } from '../client/cluster.ts';
+import { clusterOf, withClusterOptions } from '../options/options.ts';
 
 const Rotated = z.object({ EffectiveAt: z.string() });
 

@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import { formatAddress } from '../../infra/local/addresses.ts';
-import { type ServerFlags, withServerOptions } from '../options.ts';
-import { aborted, stopSignal } from '../stop-signal.ts';
+import { type ServerFlags, withServerOptions } from '../options/options.ts';
+import { aborted, stopSignal } from '../terminal/stop-signal.ts';
 
 interface Flags extends ServerFlags {
   tlsCert?: string;

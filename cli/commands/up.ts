@@ -1,15 +1,8 @@
 import { Command, Option } from 'commander';
-import { type CsiFlags, csiDirOption, csiPluginOption } from '../csi-options.ts';
-import { type ServerFlags, withServerOptions } from '../options.ts';
-import { stopSignal } from '../stop-signal.ts';
-
-export interface UpFlags extends ServerFlags, CsiFlags {
-  example?: boolean;
-  config?: string;
-  dockerHost?: string;
-  installDocker?: boolean;
-  advertiseAddr?: string;
-}
+import { csiDirOption, csiPluginOption } from '../options/csi.ts';
+import { withServerOptions } from '../options/options.ts';
+import { stopSignal } from '../terminal/stop-signal.ts';
+import type { UpFlags } from '../up/one-machine.ts';
 
 const ENGINE = `
 Without --docker-host it uses the engine that docker does. If that is not running and
@@ -31,7 +24,7 @@ export function upCommand(): Command {
     .action(async (flags: UpFlags) => {
       const stopping = stopSignal();
       // Loaded here, so that the other commands start quickly.
-      const { runOnOneMachine } = await import('../one-machine.ts');
+      const { runOnOneMachine } = await import('../up/one-machine.ts');
       await runOnOneMachine(flags, stopping);
     });
 }

@@ -1,18 +1,22 @@
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { randomId, secureRandom } from '../../core/ids.ts';
-import { PROBES } from '../../core/probe.ts';
-import { type RemoteCluster, send } from '../cluster-client.ts';
+import { EMPTY_PROBE, PROBES } from '../../core/protocol/probe.ts';
+import { randomId, secureRandom } from '../../core/util/ids.ts';
+import { HttpClient } from '../../platform/http-client.ts';
+import { trustOptions } from '../../platform/pinned-tls.ts';
+import { type RemoteCluster, send } from '../client/cluster.ts';
 
 export interface Check {
   claim: string;
   /** What a failure means, and where to look. */
   advice: string;
-  /** Throws what it saw instead. */
-  run(): Promise<void>;
+  /** Throws what it saw instead. It may give a remark on what it saw. */
+  run(): Promise<string> | Promise<void>;
 }
 
 const STREAMING = 'Check that the Function URL has the invoke mode RESPONSE_STREAM, and that no proxy holds replies.';
+
+const PATIENCE_MS = 15_000;
 
 /** How a Function URL treats the calls that `docker` makes. */
 export function httpChecks(cluster: RemoteCluster): Check[] {
@@ -33,9 +37,18 @@ export function httpChecks(cluster: RemoteCluster): Check[] {
       claim: 'A reply with no body keeps its status, and ends',
       advice: STREAMING,
       run: async () => {
-        const path = `${PROBES}/${randomId(secureRandom)}`;
-        await expectWhole(await send(cluster, { method: 'DELETE', path }), 204);
+        await expectWhole(await send(cluster, noContent()), 204);
       },
+    },
+    {
+      claim: 'An empty 200 ends',
+      advice: `\`docker service rm\` and the updates would hang. Deploy this release. ${STREAMING}`,
+      run: async () => expectWhole(await send(cluster, { path: EMPTY_PROBE }, AbortSignal.timeout(PATIENCE_MS)), 200),
+    },
+    {
+      claim: 'A connection takes another call after HEAD, a 204 and an empty 200',
+      advice: '`docker` makes all the calls of a command on one connection, so it would hang or fail after these.',
+      run: () => expectReuse(cluster),
     },
     {
       claim: 'A quiet stream sends its headers at once',
@@ -53,6 +66,35 @@ export function httpChecks(cluster: RemoteCluster): Check[] {
       },
     },
   ];
+}
+
+/** Deletes a probe that does not exist. */
+const noContent = () => ({ method: 'DELETE', path: `${PROBES}/${randomId(secureRandom)}` }) as const;
+
+/** To a client, the first two have ended with their headers. Only the next call shows whether the URL agrees. */
+async function expectReuse({ server, token, authority }: RemoteCluster): Promise<void> {
+  const calls = [
+    { method: 'HEAD', path: '/_ping', status: 200 },
+    { ...noContent(), status: 204 },
+    { method: 'GET', path: EMPTY_PROBE, status: 200 },
+    { method: 'GET', path: '/_ping', status: 200 },
+  ];
+  const client = new HttpClient(new URL(server), trustOptions(authority));
+  const headers = { Authorization: `Bearer ${token}` };
+  const connections = new Set<unknown>();
+  try {
+    for (const { method, path, status } of calls) {
+      const signal = AbortSignal.timeout(PATIENCE_MS);
+      const reply = await client.open(path, { method, headers, signal, isRepeatable: true }).catch((error) => {
+        throw signal.aborted ? new Error(`${method} ${path} got no answer.`) : error;
+      });
+      connections.add(reply.socket);
+      await expectWhole(reply, status);
+    }
+  } finally {
+    client.close();
+  }
+  if (connections.size === calls.length) throw new Error('Each call needed a new connection.');
 }
 
 async function expectWhole(reply: IncomingMessage, status: number): Promise<void> {

@@ -1,8 +1,8 @@
 import { DeleteMessageBatchCommand, ReceiveMessageCommand, SQSClient, SQSServiceException } from '@aws-sdk/client-sqs';
 import { z } from 'zod';
-import { LAST_HOP, PROBES, Probe } from '../../core/probe.ts';
-import { Position, type QueueAccess } from '../../core/protocol.ts';
-import { call, type RemoteCluster } from '../cluster-client.ts';
+import { Position, type QueueAccess } from '../../core/protocol/agent.ts';
+import { LAST_HOP, PROBES, Probe } from '../../core/protocol/probe.ts';
+import { call, type RemoteCluster } from '../client/cluster.ts';
 import type { Check } from './http-checks.ts';
 
 /** How long the next hop may take, cold starts included. */

@@ -1,4 +1,4 @@
-import { unique } from '../collections.ts';
+import { unique } from '../util/collections.ts';
 
 export const ALL = 'ALL';
 /** In `allow_caps`, stands for Docker's defaults. */

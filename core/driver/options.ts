@@ -15,7 +15,7 @@ import {
   yesOrNo,
 } from './values.ts';
 
-// Every option of Nomad's Docker driver. Validation and the tables in docs/driver.md both come from here.
+// Every option of Nomad's Docker driver. Validation and the tables in docs/reference/task-options.md come from here.
 
 export const OPTION_PREFIX = 'starling.docker.';
 
@@ -127,11 +127,7 @@ export const DriverOptions = z.object({
     '02:42:ac:11:00:09',
     "The container's MAC address",
   ),
-  mounts: option(
-    listOf(mountEntry),
-    '[{"type": "tmpfs", "target": "/tmp"}]',
-    'Mounts: `type` (`volume` by default, `bind` or `tmpfs`), `source`, `target`, `readonly`, `bind_options` (`propagation`), `tmpfs_options` (`size`, `mode`) and `volume_options` (`no_copy`, `labels`, `driver_config` with `name` and `options`)',
-  ),
+  mounts: option(listOf(mountEntry), '[{"type": "tmpfs", "target": "/tmp"}]', 'Mounts, with the keys below'),
   network_mode: option(
     matching("bridge, host, none, container:NAME or a network's name", new RegExp(`^(container:)?${NAME}$`)),
     'lan',

@@ -1,6 +1,6 @@
-import { unique } from '../collections.ts';
 import type { ContainerSpec, Mount } from '../engine/container-spec.ts';
 import type { NodePolicy } from '../engine/node.ts';
+import { unique } from '../util/collections.ts';
 import { ALL, capabilityName, DEFAULT, DEFAULT_CAPABILITIES, defaultsKept } from './capabilities.ts';
 import type { DriverOptions } from './options.ts';
 import { matchesPath } from './paths.ts';

@@ -63,11 +63,12 @@ export function everyMount(container: ContainerSpec = {}): Mount[] {
   return [
     ...(container.Mounts ?? []).map((mount) => ({ ...mount, Type: mount.Type?.toLowerCase() || 'bind' })),
     ...mounts,
-    ...volumes.map(({ source: Source, target: Target }) =>
-      Source.startsWith('/')
+    ...volumes.map(({ source: Source, target: Target, modes }) => ({
+      ...(Source.startsWith('/')
         ? { Type: 'bind', Source, Target }
-        : { Type: 'volume', Source, Target, VolumeOptions: { DriverConfig: { Name: volume_driver } } },
-    ),
+        : { Type: 'volume', Source, Target, VolumeOptions: { DriverConfig: { Name: volume_driver } } }),
+      ...(modes.includes('ro') && { ReadOnly: true }),
+    })),
   ];
 }
 

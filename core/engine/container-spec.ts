@@ -1,16 +1,16 @@
 import { z } from 'zod';
-import { count, Driver, flag, integer, nanoseconds, struct, text, textMap, texts } from './scalars.ts';
+import { caseless, count, Driver, flag, integer, nanoseconds, struct, text, textMap, texts } from './scalars.ts';
 
 // Enumerations are plain text here and checked by the API, so that an older agent can read a newer spec.
 
 export const Mount = struct({
-  Type: text,
+  Type: caseless,
   Source: text,
   Target: text,
   ReadOnly: flag,
   Consistency: text,
   BindOptions: struct({
-    Propagation: text,
+    Propagation: caseless,
     NonRecursive: flag,
     CreateMountpoint: flag,
     ReadOnlyNonRecursive: flag,
@@ -66,7 +66,7 @@ export const ContainerSpec = struct({
   DNSConfig: struct({ Nameservers: texts, Search: texts, Options: texts }),
   Secrets: z.array(struct({ File: FileTarget, SecretID: text, SecretName: text })),
   Configs: z.array(struct({ File: FileTarget, Runtime: struct({}), ConfigID: text, ConfigName: text })),
-  Isolation: text,
+  Isolation: caseless,
   Sysctls: textMap,
   CapabilityAdd: texts,
   CapabilityDrop: texts,

@@ -1,6 +1,8 @@
 import { z } from 'zod';
 
 export const text = z.string();
+/** One of the few enumerations that Swarm reads in any letter case. */
+export const caseless = text.toLowerCase();
 export const texts = z.array(text);
 export const textMap = z.record(text, text);
 export const flag = z.boolean();

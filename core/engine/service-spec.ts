@@ -1,6 +1,18 @@
 import { z } from 'zod';
 import { ContainerSpec } from './container-spec.ts';
-import { count, Driver, integer, nanoseconds, Platform, Resources, struct, text, textMap, texts } from './scalars.ts';
+import {
+  caseless,
+  count,
+  Driver,
+  integer,
+  nanoseconds,
+  Platform,
+  Resources,
+  struct,
+  text,
+  textMap,
+  texts,
+} from './scalars.ts';
 
 export const Placement = struct({
   Constraints: texts,
@@ -50,10 +62,10 @@ const port = count.max(65535);
 
 export const PortConfig = struct({
   Name: text,
-  Protocol: text,
+  Protocol: caseless,
   TargetPort: port,
   PublishedPort: port,
-  PublishMode: text,
+  PublishMode: caseless,
 });
 export type PortConfig = z.infer<typeof PortConfig>;
 

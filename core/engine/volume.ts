@@ -1,6 +1,10 @@
 import { z } from 'zod';
 import { count, struct, text, textMap, texts } from './scalars.ts';
 
+/** Where a node is, or where a volume can be reached from. */
+export const Topology = z.object({ Segments: textMap });
+export type Topology = z.infer<typeof Topology>;
+
 const Topologies = z.array(struct({ Segments: textMap }));
 
 export const ClusterVolumeSpec = struct({

@@ -17,10 +17,12 @@ services:
     ports:
       - ${PORT:-8000}:80
     volumes:
-      # On a manager, this is the cluster's API.
+      # On a manager, this is the cluster's API. The label below is what makes it read-only.
       - /var/run/docker.sock:/var/run/docker.sock:ro
     networks: [front]
     deploy:
+      labels:
+        starling.socket: read-only
       placement:
         constraints: [node.role == manager]
 

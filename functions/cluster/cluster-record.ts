@@ -1,12 +1,9 @@
-import { createHmac } from 'node:crypto';
-import type { Clock } from '../../core/clock.ts';
-import { idOfSecret } from '../../core/credentials.ts';
-import type { NodeRole } from '../../core/engine/node.ts';
-import { ID_LENGTH, type Random, randomId, toBase36 } from '../../core/ids.ts';
-import type { Settings } from '../context.ts';
-import { clusterKey, nameKey, tokens } from '../store/keys.ts';
-import { type Cluster, FORMAT_VERSION, firstVersion } from '../store/records.ts';
-import { retrying, type Store, type Stored } from '../store/store.ts';
+import { type Clock, sleep } from '../../core/util/clock.ts';
+import { type Random, randomId } from '../../core/util/ids.ts';
+import type { Context } from '../runtime/context.ts';
+import { type Commit, retrying, type Store, type Stored } from '../store/store.ts';
+import { firstVersion } from '../store/versioned.ts';
+import { type Cluster, clusterKey, FIRST_FORMAT, FORMAT_VERSION } from './records.ts';
 
 const DEFAULT_TASK_HISTORY = 5;
 const MAX_AGE_MS = 5000;
@@ -17,13 +14,23 @@ export class ClusterRecord {
     private readonly store: Store,
     private readonly clock: Clock,
     private last: { cluster: Cluster; readAt: number },
+    private lastKeys: Pick<Cluster, 'keys'> & { askedAt: number },
   ) {}
 
-  /** Founds the cluster if the table is empty. */
-  static async open(store: Store, clock: Clock, random: Random, settings: Settings): Promise<ClusterRecord> {
+  /** Founds the cluster if the table is empty, together with whatever `furnish` adds to that commit. */
+  static async open(
+    { store, clock, random }: Pick<Context, 'store' | 'clock' | 'random'>,
+    heartbeatMs: number,
+    furnish: (commit: Commit) => void,
+  ): Promise<ClusterRecord> {
+    const found = (commit: Commit): Stored<Cluster> => {
+      furnish(commit);
+      return commit.create(clusterKey, newCluster(heartbeatMs, clock.now(), random));
+    };
+    const askedAt = clock.now();
     const { value: cluster } = await retrying(
       { clock, random },
-      async () => (await store.get(clusterKey)) ?? found(store, clock.now(), random, settings),
+      async () => (await store.get(clusterKey)) ?? store.write(found),
     );
     if (cluster.format > FORMAT_VERSION) {
       throw new Error(
@@ -31,13 +38,15 @@ export class ClusterRecord {
           `${FORMAT_VERSION}. Run the newer version that wrote it.`,
       );
     }
-    return new ClusterRecord(store, clock, { cluster, readAt: clock.now() });
+    return new ClusterRecord(store, clock, { cluster, readAt: clock.now() }, { keys: cluster.keys, askedAt });
   }
 
   async read(): Promise<Stored<Cluster>> {
+    const askedAt = this.clock.now();
     const stored = await this.store.get(clusterKey);
     if (!stored) throw new Error("the cluster's record has gone from the table; restore the table from a backup");
     this.remember(stored.value);
+    if (askedAt >= this.lastKeys.askedAt) this.lastKeys = { keys: stored.value.keys, askedAt };
     return stored;
   }
 
@@ -47,32 +56,31 @@ export class ClusterRecord {
     return this.last.cluster;
   }
 
+  /** A rotation relies on this age, so it counts from when the read began, however slow the reply. */
+  async recentKeys(): Promise<Pick<Cluster, 'keys'>> {
+    const ageMs = this.clock.now() - this.lastKeys.askedAt;
+    return ageMs < 0 || ageMs > MAX_AGE_MS ? (await this.read()).value : this.lastKeys;
+  }
+
+  /** Waits until no process's `recentKeys` can be from before now. */
+  untilAllKnow(): Promise<void> {
+    return sleep(this.clock, MAX_AGE_MS + 500);
+  }
+
   remember(cluster: Cluster): void {
     if (cluster.version >= this.last.cluster.version) this.last = { cluster, readAt: this.clock.now() };
   }
 }
 
-function found(store: Store, now: number, random: Random, settings: Settings): Promise<Stored<Cluster>> {
-  return store.write((commit) => {
-    if (settings.firstAdminSecret !== undefined) {
-      const id = idOfSecret(settings.firstAdminSecret);
-      commit.create(tokens.at(id), { id, name: 'first-admin', role: 'admin', createdAt: now });
-      commit.create(nameKey('token', 'first-admin'), id);
-    }
-    return commit.create(clusterKey, {
-      ...firstVersion(randomId(random), now),
-      format: FORMAT_VERSION,
-      epoch: 1,
-      labels: {},
-      heartbeatMs: settings.heartbeatMs,
-      taskHistory: DEFAULT_TASK_HISTORY,
-      joinNonces: { worker: randomId(random), manager: randomId(random) },
-    });
-  });
-}
-
-export function joinSecret(cluster: Cluster, role: NodeRole, key: Buffer): string {
-  return toBase36(createHmac('sha256', key).update(`join ${role} ${cluster.joinNonces[role]}`).digest()).slice(
-    -ID_LENGTH,
-  );
+function newCluster(heartbeatMs: number, now: number, random: Random): Cluster {
+  return {
+    ...firstVersion(randomId(random), now),
+    format: FIRST_FORMAT,
+    epoch: 1,
+    labels: {},
+    heartbeatMs,
+    taskHistory: DEFAULT_TASK_HISTORY,
+    joinNonces: { worker: randomId(random), manager: randomId(random) },
+    indexesStacks: true,
+  };
 }

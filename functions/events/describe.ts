@@ -1,21 +1,15 @@
-import { isDefined } from '../../core/collections.ts';
-import { kindOf } from '../store/keys.ts';
-import type { Network } from '../store/network-records.ts';
-import type { Node, Service, StoredFile, Task, Versioned } from '../store/records.ts';
+import type { ClusterEvent } from '../../core/protocol/events/event.ts';
+import { isDefined } from '../../core/util/collections.ts';
+import type { Network } from '../networks/records.ts';
+import type { Node } from '../nodes/records.ts';
+import type { StoredFile } from '../secrets/records.ts';
+import type { Scaling } from '../services/autoscaled.ts';
+import type { Service } from '../services/records.ts';
+import { kindOf } from '../store/partition.ts';
 import { sidesOf } from '../store/store.ts';
 import type { Change } from '../store/table.ts';
-
-export interface ClusterEvent {
-  type: string;
-  action: 'create' | 'update' | 'remove';
-  id: string;
-  /** With the ID and the action, it tells a repeat from a new event. */
-  version: number;
-  at: number;
-  attributes: Record<string, string>;
-  /** For filters. They are not shown. */
-  labels: Record<string, string>;
-}
+import type { Versioned } from '../store/versioned.ts';
+import type { Task } from '../tasks/records.ts';
 
 /** A task names its service and its node by ID alone. Either may have gone by the time that it is described. */
 export interface Surroundings {
@@ -77,10 +71,19 @@ function asText(...sets: Attributes[]): Record<string, string> {
 
 const describeFile = ({ name, labels }: StoredFile): Description => ({ attributes: { name }, labels });
 
+function describeScaling({ wanted, readings }: Scaling): Attributes {
+  const figures = readings.flatMap(({ resource, percent, target, tasks }) => [
+    [`autoscale.${resource}`, `${percent}%`],
+    [`autoscale.${resource}.target`, `${target}%`],
+    [`autoscale.${resource}.tasks`, tasks],
+  ]);
+  return { 'autoscale.wanted': wanted, ...Object.fromEntries(figures) };
+}
+
 /** By kind of record. The other kinds make no events. */
 const DESCRIBERS: Record<string, Describer> = {
-  services: describer<Service>('service', ({ spec, updateStatus }) => ({
-    attributes: { name: spec.Name },
+  services: describer<Service>('service', ({ spec, updateStatus, version, autoscaler: { last } = {} }) => ({
+    attributes: { name: spec.Name, ...(last?.version === version && describeScaling(last)) },
     labels: spec.Labels,
     tracked: {
       image: spec.TaskTemplate?.ContainerSpec?.Image,

@@ -1,10 +1,11 @@
-import { randomId } from '../../core/ids.ts';
-import type { Context } from '../context.ts';
-import { kindOf, type Partition } from '../store/keys.ts';
-import type { Task } from '../store/records.ts';
+import { type Batch, pack } from '../../core/protocol/events/batch.ts';
+import { randomId } from '../../core/util/ids.ts';
+import { kindOf, type Partition } from '../store/partition.ts';
 import { retrying, sidesOf } from '../store/store.ts';
 import type { Change, Key } from '../store/table.ts';
-import { type Batch, keyAt, MAX_WRITE_MS, objectEvents, pack, RETENTION_MS, taskEvents } from './batches.ts';
+import type { TasksContext } from '../tasks/context.ts';
+import type { Task } from '../tasks/records.ts';
+import { keyAt, MAX_WRITE_MS, objectEvents, RETENTION_MS, taskEvents } from './batches.ts';
 import { eventOf, type Surroundings } from './describe.ts';
 
 const MAX_WRITE_ATTEMPTS = 3;
@@ -15,7 +16,7 @@ const UNKNOWN: Surroundings = { serviceOf: () => undefined, hostnameOf: () => un
 let written = 0;
 
 /** Stores the events in a batch from the change feed. Doing so twice is harmless, as readers drop repeats. */
-export async function recordEvents(context: Context, changes: Change[]): Promise<void> {
+export async function recordEvents(context: TasksContext, changes: Change[]): Promise<void> {
   const now = context.clock.now();
   const surroundings = await surroundingsOf(context, changes).catch((error: unknown) => {
     passOverDamage(context, error);
@@ -36,12 +37,12 @@ export async function recordEvents(context: Context, changes: Change[]): Promise
 }
 
 /** A record of the wrong shape would fail every retry too, and hold up the changes of all other services meanwhile. */
-function passOverDamage({ log }: Context, err: unknown, key?: Key): void {
+function passOverDamage({ log }: TasksContext, err: unknown, key?: Key): void {
   if (!(err instanceof TypeError || err instanceof SyntaxError)) throw err;
   log.error({ err, key }, 'a record is damaged, so an event is missing or lacks its names');
 }
 
-async function surroundingsOf(context: Context, changes: Change[]): Promise<Surroundings> {
+async function surroundingsOf(context: TasksContext, changes: Change[]): Promise<Surroundings> {
   const tasks = changes.flatMap((change) => {
     const [before, after] = kindOf(change.key.pk) === 'tasks' ? sidesOf<Task>(change) : [];
     return after ?? before ?? [];
@@ -54,12 +55,12 @@ async function surroundingsOf(context: Context, changes: Change[]): Promise<Surr
 }
 
 /** Followers may have gone past the key of a slow write, so that one is made again under a later key. */
-async function write({ chatter, clock, random }: Context, into: Partition<Batch>, batch: Batch): Promise<void> {
+async function write({ auxiliary, clock, random }: TasksContext, into: Partition<Batch>, batch: Batch): Promise<void> {
   for (let attempt = 0; attempt < MAX_WRITE_ATTEMPTS; attempt++) {
     const at = clock.now();
     const key = `${keyAt(at)}#${(written++).toString(36).padStart(8, '0')}${randomId(random, 8)}`;
-    await chatter.write((commit) => commit.overwrite(into.at(key), batch, at + RETENTION_MS));
+    await auxiliary.write((commit) => commit.overwrite(into.at(key), batch, at + RETENTION_MS));
     if (clock.now() - at <= MAX_WRITE_MS) return;
   }
-  throw new Error(`the chatter table keeps taking over ${MAX_WRITE_MS} ms to store events`);
+  throw new Error(`the auxiliary table keeps taking over ${MAX_WRITE_MS} ms to store events`);
 }

@@ -1,6 +1,5 @@
 import type { DynamoDBBatchResponse, DynamoDBStreamEvent } from 'aws-lambda';
-import { performAll } from '../controllers/run.ts';
-import { workFor } from '../controllers/triggers.ts';
+import { runner } from '../app/controllers.ts';
 import { recordEvents } from '../events/record.ts';
 import { consumeStream } from './lambda/batches.ts';
 import { agesAtPlacement } from './lambda/metrics.ts';
@@ -13,8 +12,9 @@ export async function handler({ Records }: DynamoDBStreamEvent): Promise<DynamoD
   return consumeStream(Records, {
     log,
     queues,
-    workFor,
-    perform: (works) => performAll(context, works, BEGIN_WITHIN_MS),
+    workFor: (changes) => runner.workFor(changes),
+    learn: (changes) => context.fleet.followAndTell(changes),
+    perform: (works) => runner.performAll(context, works, BEGIN_WITHIN_MS),
     record: (changes) => recordEvents(context, changes),
     finished: (changes) => measure('PlacementLatency', agesAtPlacement(changes, clock.now())),
   });

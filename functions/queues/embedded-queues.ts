@@ -1,10 +1,9 @@
-import type { Clock } from '../../core/clock.ts';
-import { digest, type Random, randomId } from '../../core/ids.ts';
-import type { QueueAccess, QueuedMessage } from '../../core/protocol.ts';
-import type { Work } from '../controllers/work.ts';
-import { ACCESS_MS, bodyOf, LONGEST_DELAY_MS } from './limits.ts';
+import type { QueueAccess, QueuedMessage } from '../../core/protocol/agent.ts';
+import type { Clock } from '../../core/util/clock.ts';
+import { digest, type Random, randomId } from '../../core/util/ids.ts';
+import { ACCESS_MS, bodyOf, timerKey, waitFor } from './limits.ts';
 import { type Delivery, NodeQueue, type Poll } from './node-queue.ts';
-import type { Queues } from './queues.ts';
+import type { Queues, Work } from './queues.ts';
 
 /** An agent renews its access ahead of time, so it needs two at most. */
 const GRANTS_PER_NODE = 4;
@@ -25,7 +24,7 @@ export class EmbeddedQueues implements Queues {
   readonly #clock: Clock;
   readonly #random: Random;
   readonly #mailboxes = new Map<string, Mailbox>();
-  readonly #timers = new Map<string, () => void>();
+  readonly #timers = new Map<string, { dueAt: number; cancel(): void }>();
   readonly #listeners: ((work: Work) => void)[] = [];
   #stopped = false;
 
@@ -63,14 +62,15 @@ export class EmbeddedQueues implements Queues {
   }
 
   async wake(work: Work, delayMs: number): Promise<void> {
-    const waitMs = Math.min(Math.max(0, delayMs), LONGEST_DELAY_MS);
-    const timer = JSON.stringify([work, this.#clock.now() + waitMs]);
-    if (this.#stopped || this.#timers.has(timer)) return;
+    const [key, waitMs] = [timerKey(work), waitFor(delayMs)];
+    const [pending, dueAt] = [this.#timers.get(key), this.#clock.now() + waitMs];
+    if (this.#stopped || (pending && pending.dueAt <= dueAt)) return;
+    pending?.cancel();
     const cancel = this.#clock.after(waitMs, () => {
-      this.#timers.delete(timer);
+      this.#timers.delete(key);
       for (const listener of this.#listeners) listener(work);
     });
-    this.#timers.set(timer, cancel);
+    this.#timers.set(key, { dueAt, cancel });
   }
 
   /** The listener is given work whose delay has passed, and must not throw. */
@@ -100,7 +100,7 @@ export class EmbeddedQueues implements Queues {
   /** Ends every timer and poll, for good. */
   stop(): void {
     this.#stopped = true;
-    for (const cancel of this.#timers.values()) cancel();
+    for (const { cancel } of this.#timers.values()) cancel();
     for (const { queue } of this.#mailboxes.values()) queue.close();
     this.#timers.clear();
     this.#mailboxes.clear();

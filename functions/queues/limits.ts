@@ -1,10 +1,17 @@
-import type { QueuedMessage } from '../../core/protocol.ts';
+import type { QueuedMessage } from '../../core/protocol/agent.ts';
+import type { Work } from './queues.ts';
 import { MAX_MESSAGE_BYTES } from './queues.ts';
 
 // What the queues of both backends have in common.
 
 /** The longest delay that SQS offers. */
-export const LONGEST_DELAY_MS = 900_000;
+const LONGEST_DELAY_MS = 900_000;
+
+export const waitFor = (delayMs: number): number => Math.min(Math.max(0, delayMs), LONGEST_DELAY_MS);
+
+/** The same for equal work, in whatever order its fields were set. */
+export const timerKey = (work: Work): string =>
+  JSON.stringify(Object.entries(work).sort(([a], [b]) => (a < b ? -1 : 1)));
 
 /** The longest session that STS gives to a role assumed by another role, as a function's is. */
 export const ACCESS_MS = 3_600_000;

@@ -1,4 +1,4 @@
-import type { Clock } from '../../core/clock.ts';
+import type { Clock } from '../../core/util/clock.ts';
 import { VISIBILITY_MS } from './limits.ts';
 
 export interface Delivery {

@@ -1,5 +1,10 @@
-import type { QueueAccess, QueuedMessage } from '../../core/protocol.ts';
-import type { Work } from '../controllers/work.ts';
+import type { QueueAccess, QueuedMessage } from '../../core/protocol/agent.ts';
+
+/** A controller's name and the fields of a key. It travels as JSON and outlives an upgrade, so neither may change. */
+export interface Work {
+  controller: string;
+  [field: string]: unknown;
+}
 
 export interface Queues {
   /** Makes the node's queue if it is missing, and grants short-lived access to that queue alone. */
@@ -8,8 +13,11 @@ export interface Queues {
   close(nodeId: string): Promise<void>;
   /** Messages reach a node in order. One for a missing queue is dropped: an agent resyncs when it opens its queue. */
   send(nodeId: string, message: QueuedMessage): Promise<void>;
-  /** Runs the work at least once. A long delay may end early, and the controller then asks again. */
-  wake(work: Work, delayMs: number): Promise<void>;
+  /**
+   * Runs the work at least once. Timers for the same work merge into the earliest, and a long delay is cut short, so it
+   * may run early. The controller then asks again. `isUnique` says that there is no other to look for.
+   */
+  wake(work: Work, delayMs: number, options?: { isUnique?: boolean }): Promise<void>;
 }
 
 /** SQS takes 1 MiB, but bills each 64 KB; past this, fetching from the API is as cheap. */

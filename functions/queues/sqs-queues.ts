@@ -8,10 +8,10 @@ import {
   type SQSClient,
 } from '@aws-sdk/client-sqs';
 import { AssumeRoleCommand, type STSClient } from '@aws-sdk/client-sts';
-import { QueueAccess, type QueuedMessage } from '../../core/protocol.ts';
-import type { Work } from '../controllers/work.ts';
-import { ACCESS_MS, bodyOf, LONGEST_DELAY_MS, NODE_ACTIONS, VISIBILITY_MS } from './limits.ts';
-import type { Queues } from './queues.ts';
+import { QueueAccess, type QueuedMessage } from '../../core/protocol/agent.ts';
+import { ACCESS_MS, bodyOf, NODE_ACTIONS, VISIBILITY_MS, waitFor } from './limits.ts';
+import type { Queues, Work } from './queues.ts';
+import type { TimerNotes } from './timer-notes.ts';
 
 /** A node that was away for longer is better served by the complete set. */
 const RETENTION_SECONDS = 600;
@@ -19,6 +19,7 @@ const RETENTION_SECONDS = 600;
 export interface SqsQueuesOptions {
   sqs: SQSClient;
   sts: STSClient;
+  timers: TimerNotes;
   region: string;
   /** The nodes' queues are in the same account and region as this one. */
   workQueueUrl: string;
@@ -59,14 +60,15 @@ export class SqsQueues implements Queues {
     await this.#options.sqs.send(command).catch(ignoring(QueueDoesNotExist));
   }
 
-  async wake(work: Work, delayMs: number): Promise<void> {
-    await this.#options.sqs.send(
-      new SendMessageCommand({
-        QueueUrl: this.#options.workQueueUrl,
-        MessageBody: JSON.stringify(work),
-        DelaySeconds: Math.ceil(Math.min(Math.max(0, delayMs), LONGEST_DELAY_MS) / 1000),
-      }),
-    );
+  async wake(work: Work, delayMs: number, { isUnique = false } = {}): Promise<void> {
+    const { sqs, timers, workQueueUrl } = this.#options;
+    const waitMs = waitFor(delayMs);
+    const command = new SendMessageCommand({
+      QueueUrl: workQueueUrl,
+      MessageBody: JSON.stringify(work),
+      DelaySeconds: Math.ceil(waitMs / 1000),
+    });
+    await (isUnique ? sqs.send(command) : timers.unlessPending(work, waitMs, () => sqs.send(command)));
   }
 
   async #create(nodeId: string): Promise<void> {

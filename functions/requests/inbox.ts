@@ -1,20 +1,24 @@
 import pLimit from 'p-limit';
-import { backoff, sleep } from '../../core/clock.ts';
-import { randomId } from '../../core/ids.ts';
-import { messageOf } from '../../core/log.ts';
-import { PROTOCOL_VERSION } from '../../core/protocol.ts';
-import { type Content, PULSE_MS } from '../../core/requests.ts';
-import type { Context } from '../context.ts';
+import { PROTOCOL_VERSION } from '../../core/protocol/agent.ts';
+import { type Content, PULSE_MS } from '../../core/protocol/requests.ts';
+import { backoff, sleep } from '../../core/util/clock.ts';
+import { randomId } from '../../core/util/ids.ts';
+import { messageOf } from '../../core/util/log.ts';
 import type { Key } from '../store/table.ts';
-import { inboxChunks, leaseKey, requestKey, type StoredChunk, unpack } from './records.ts';
+import type { RequestsContext } from './context.ts';
+import { storePacked, unpack } from './packing.ts';
+import { chunkKey, inboxChunks, presenceKey, requestKey, type StoredChunk } from './records.ts';
+import { refusalOf } from './refusal.ts';
 
-const LEASE_MS = 30_000;
+const PRESENCE_MS = 30_000;
 const RENEW_MS = 10_000;
 const SILENCE_MS = 3 * PULSE_MS;
 const FIRST_POLL_MS = 50;
 const LONGEST_POLL_MS = 1_000;
 const CHUNKS_PER_READ = 16;
 const PARALLEL_CALLS = 16;
+/** A nudge does not say whose chunk has come, so it would set every waiter reading. */
+const MOST_NUDGED = 8;
 
 /** The next part of a node's reply. Each request's last answer has `end`, or else `isSilent`. */
 export interface Answer extends Content {
@@ -28,32 +32,37 @@ interface Awaited {
   nodeId: string;
   nextNumber: number;
   heardAt: number;
+  /** Until the node is seen to have accepted the request. */
+  acceptBy?: number;
   calledAt: number;
 }
 
 /**
  * Asks things of nodes and gathers their replies, which any process may have taken in. Nodes work on its requests only
- * until the deadline, and only while it renews its lease, so they stop soon after this process does.
+ * until the deadline, and only while it renews its presence, so they stop soon after this process does.
  */
 export class Inbox {
-  readonly #context: Context;
+  readonly #context: RequestsContext;
   readonly #id: string;
   readonly #deadline: number;
   readonly #awaited = new Map<string, Awaited>();
+  /** The answers to requests that were never sent. */
+  readonly #refusals: Answer[] = [];
   readonly #closing = new AbortController();
   readonly #limit = pLimit(PARALLEL_CALLS);
   #renewing: Promise<void> | undefined;
   #nudge = new AbortController();
   #emptyPolls = 0;
+  #waiters = 0;
 
-  private constructor(context: Context, deadline: number) {
+  private constructor(context: RequestsContext, deadline: number) {
     this.#context = context;
     this.#id = randomId(context.random);
     this.#deadline = deadline;
   }
 
   /** The caller must close it. */
-  static async open(context: Context, deadline: number): Promise<Inbox> {
+  static async open(context: RequestsContext, deadline: number): Promise<Inbox> {
     const inbox = new Inbox(context, deadline);
     await inbox.#renew();
     inbox.#renewing = inbox.#keepRenewing();
@@ -63,32 +72,44 @@ export class Inbox {
 
   /** Whether every request has had its last answer. */
   get isSettled(): boolean {
-    return this.#awaited.size === 0;
+    return this.#awaited.size + this.#refusals.length === 0;
   }
 
-  /** Gives the request's ID. The node runs it at most once. */
-  ask(nodeId: string, type: string, params: unknown): Promise<string> {
-    const { chatter, clock, random } = this.#context;
+  /**
+   * Gives the request's ID. The node runs it at most once. A type that it has not advertised is refused at once. A caller
+   * who will ask again anyway can give up early on a node that does not accept it.
+   */
+  ask(nodeId: string, type: string, params: unknown, acceptWithinMs?: number): Promise<string> {
+    const { auxiliary, clock, random } = this.#context;
     return this.#limit(async () => {
       const id = randomId(random);
-      const request = { nodeId, type, params, inboxId: this.#id, deadline: this.#deadline };
-      const awaited = { nodeId, nextNumber: 0, heardAt: clock.now(), calledAt: clock.now() };
+      const error = await refusalOf(this.#context, nodeId, type);
+      if (error !== undefined) {
+        this.#refusals.push({ requestId: id, nodeId, items: [], end: { error } });
+        return id;
+      }
+      const request = { nodeId, type, inboxId: this.#id, deadline: this.#deadline };
+      const awaited: Awaited = { nodeId, nextNumber: 0, heardAt: clock.now(), calledAt: clock.now() };
       this.#awaited.set(id, awaited);
-      await chatter.write((commit) => commit.overwrite(requestKey(id), request, this.#deadline));
+      await storePacked(this.#context, id, params, (sealedParams) =>
+        auxiliary.write((commit) => commit.overwrite(requestKey(id), { ...request, sealedParams }, this.#deadline)),
+      );
       await this.#call(id, awaited);
+      awaited.acceptBy = acceptWithinMs && clock.now() + acceptWithinMs;
       return id;
     });
   }
 
   /** What has arrived, in order for each request. A chunk makes room for another only once it has been taken. */
   async *collect(): AsyncGenerator<Answer> {
-    const { chatter, clock } = this.#context;
+    const { auxiliary, clock } = this.#context;
+    yield* this.#refusals.splice(0);
     const began = clock.now();
     this.#nudge = new AbortController();
     this.#emptyPolls++;
     let after: string | undefined;
     do {
-      const page = await chatter.list(inboxChunks(this.#id), { after, limit: CHUNKS_PER_READ });
+      const page = await auxiliary.list(inboxChunks(this.#id), { after, limit: CHUNKS_PER_READ });
       const spent: Key[] = [];
       for (const { ref, value: chunk } of page) {
         const awaited = this.#awaited.get(chunk.requestId);
@@ -105,7 +126,36 @@ export class Inbox {
       }
       after = page[CHUNKS_PER_READ - 1]?.ref.sk;
     } while (after !== undefined);
-    yield* this.#chase(began);
+    for (const [requestId, awaited] of this.#awaited) {
+      const silence = await this.#chase(requestId, awaited, began);
+      if (silence) yield silence;
+    }
+  }
+
+  /** In place of `collect`, for a reader that takes each reply at a pace of its own. The others' nodes wait meanwhile. */
+  async *replyTo(requestId: string, signal: AbortSignal): AsyncGenerator<Answer> {
+    const { auxiliary, clock } = this.#context;
+    yield* this.#refusals.filter((refusal) => refusal.requestId === requestId);
+    for (let polls = 0; !signal.aborted && !this.#closing.signal.aborted; ) {
+      const awaited = this.#awaited.get(requestId);
+      if (!awaited) return;
+      if (this.#nudge.signal.aborted) this.#nudge = new AbortController();
+      const [nudged, readAt] = [this.#nudge.signal, clock.now()];
+      const chunk = await this.#limit(() => auxiliary.get(chunkKey(this.#id, requestId, awaited.nextNumber)));
+      if (chunk) {
+        const answer = await this.#take(chunk.value, awaited);
+        await this.#delete([chunk.ref]);
+        awaited.heardAt = clock.now();
+        polls = 0;
+        yield answer;
+      } else {
+        const silence = await this.#chase(requestId, awaited, readAt);
+        if (silence) return yield silence;
+        const wake = this.#waiters++ < MOST_NUDGED ? nudged : undefined;
+        await sleep(clock, backoff(polls++, FIRST_POLL_MS, LONGEST_POLL_MS), wake);
+        this.#waiters--;
+      }
+    }
   }
 
   /** Waits until it is worth collecting again. */
@@ -114,14 +164,14 @@ export class Inbox {
   }
 
   async close(): Promise<void> {
-    const { chatter, log, nudges } = this.#context;
+    const { auxiliary, log, nudges } = this.#context;
     nudges.delete(this.#id);
     this.#closing.abort();
     await this.#renewing;
     try {
-      await this.#delete([leaseKey(this.#id), ...[...this.#awaited.keys()].map(requestKey)]);
+      await this.#delete([presenceKey(this.#id), ...[...this.#awaited.keys()].map(requestKey)]);
       for (;;) {
-        const page = await chatter.list(inboxChunks(this.#id), { limit: CHUNKS_PER_READ });
+        const page = await auxiliary.list(inboxChunks(this.#id), { limit: CHUNKS_PER_READ });
         if (page.length === 0) return;
         await this.#delete(page.map(({ ref }) => ref));
       }
@@ -131,7 +181,7 @@ export class Inbox {
   }
 
   async #take({ requestId, packed }: StoredChunk, awaited: Awaited): Promise<Answer> {
-    const content = unpack(packed);
+    const content = await unpack<Content>(this.#context, requestId, packed);
     awaited.nextNumber++;
     if (content.items.length > 0) this.#emptyPolls = 0;
     if (content.end) await this.#withdraw(requestId);
@@ -139,16 +189,20 @@ export class Inbox {
   }
 
   /** Judges by when the table was read, so that the reader's own slowness is not held against a node. */
-  async *#chase(readAt: number): AsyncGenerator<Answer> {
-    for (const [requestId, awaited] of this.#awaited) {
-      if (readAt - awaited.heardAt >= SILENCE_MS) {
-        await this.#withdraw(requestId);
-        yield { requestId, nodeId: awaited.nodeId, items: [], isSilent: true };
-      } else if (awaited.nextNumber === 0 && readAt - awaited.calledAt > PULSE_MS) {
-        // A queue may lose a message.
-        await this.#call(requestId, awaited);
-      }
+  async #chase(requestId: string, awaited: Awaited, readAt: number): Promise<Answer | undefined> {
+    if (readAt - awaited.heardAt >= SILENCE_MS || (await this.#isLateToAccept(requestId, awaited, readAt))) {
+      await this.#withdraw(requestId);
+      return { requestId, nodeId: awaited.nodeId, items: [], isSilent: true };
     }
+    // A queue may lose a message.
+    if (awaited.nextNumber === 0 && readAt - awaited.calledAt > PULSE_MS) await this.#call(requestId, awaited);
+    return undefined;
+  }
+
+  async #isLateToAccept(requestId: string, awaited: Awaited, readAt: number): Promise<boolean> {
+    if (awaited.acceptBy === undefined || readAt < awaited.acceptBy) return false;
+    awaited.acceptBy = undefined;
+    return (await this.#context.auxiliary.get(requestKey(requestId)))?.value.attempt === undefined;
   }
 
   async #call(id: string, awaited: Awaited): Promise<void> {
@@ -164,13 +218,13 @@ export class Inbox {
 
   /** One by one, as a transaction costs double. */
   async #delete(keys: Key[]): Promise<void> {
-    await this.#limit.map(keys, (key) => this.#context.chatter.write((commit) => commit.clear(key)));
+    await this.#limit.map(keys, (key) => this.#context.auxiliary.write((commit) => commit.clear(key)));
   }
 
   async #renew(): Promise<void> {
-    const { chatter, clock } = this.#context;
-    const until = Math.min(clock.now() + LEASE_MS, this.#deadline);
-    await chatter.write((commit) => commit.overwrite(leaseKey(this.#id), until, until));
+    const { auxiliary, clock } = this.#context;
+    const until = Math.min(clock.now() + PRESENCE_MS, this.#deadline);
+    await auxiliary.write((commit) => commit.overwrite(presenceKey(this.#id), until, until));
   }
 
   /** Apart from collecting, because a reader that is slow has not gone. */
@@ -180,7 +234,9 @@ export class Inbox {
     for (;;) {
       await sleep(clock, RENEW_MS, signal);
       if (signal.aborted || clock.now() >= this.#deadline) return;
-      await this.#renew().catch((error) => log.warn({ reason: messageOf(error) }, "could not renew an inbox's lease"));
+      await this.#renew().catch((error) =>
+        log.warn({ reason: messageOf(error) }, "could not renew an inbox's presence"),
+      );
     }
   }
 }

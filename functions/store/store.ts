@@ -1,14 +1,28 @@
-import { backoff, type Clock, sleep } from '../../core/clock.ts';
-import { type Random, randomId } from '../../core/ids.ts';
+import { backoff, type Clock, sleep } from '../../core/util/clock.ts';
+import { type Random, randomId } from '../../core/util/ids.ts';
 import type { Change, Expectation, Item, Key, Table, Write } from './table.ts';
 
 declare const holds: unique symbol;
 
+/** Lets the code name a record's fields otherwise than the stored format does, which never changes. */
+export interface Codec<T> {
+  toStored(record: T): unknown;
+  fromStored(stored: unknown): T;
+}
+
+interface Holds<T> {
+  readonly [holds]?: T;
+  readonly codec?: Codec<T>;
+}
+
 /** The key of a record of type T. */
-export type Ref<T> = Key & { readonly [holds]?: T };
+export type Ref<T> = Key & Holds<T>;
 
 /** The records of type T in one partition, or in the part of it under a prefix. */
-export type Range<T> = { pk: string; prefix?: string; readonly [holds]?: T };
+export type Range<T> = { pk: string; prefix?: string } & Holds<T>;
+
+/** The records of type T in every partition. */
+export type Kind<T> = { kind: string } & Holds<T>;
 
 /** A record as it was read. Writing through it succeeds only if it is still so. */
 export interface Stored<T> {
@@ -24,18 +38,18 @@ export class Conflict extends Error {
   }
 }
 
-export function decode<T>({ pk, sk, rev, data }: Item): Stored<T> {
-  return { ref: { pk, sk }, rev, value: JSON.parse(data) };
+export function decode<T>({ pk, sk, rev, data }: Item, codec?: Codec<T>): Stored<T> {
+  const stored = JSON.parse(data);
+  return { ref: { pk, sk, codec }, rev, value: codec ? codec.fromStored(stored) : stored };
 }
 
-const decodedSides = new WeakMap<Change, [unknown, unknown]>();
+const parsedSides = new WeakMap<Change, unknown[]>();
 
-/** The record before and after a change. It is decoded once for all who follow the feed. */
-export function sidesOf<T>(change: Change): [before: T | undefined, after: T | undefined] {
-  const { before, after } = change;
-  const sides = decodedSides.get(change) ?? [before && decode(before).value, after && decode(after).value];
-  decodedSides.set(change, sides);
-  return sides as [T | undefined, T | undefined];
+/** The record before and after a change. It is parsed once for all who follow the feed. */
+export function sidesOf<T>(change: Change, codec?: Codec<T>): [before: T | undefined, after: T | undefined] {
+  const sides = parsedSides.get(change) ?? [change.before, change.after].map((item) => item && JSON.parse(item.data));
+  parsedSides.set(change, sides);
+  return (codec ? sides.map((side) => side && codec.fromStored(side)) : sides) as [T | undefined, T | undefined];
 }
 
 export function values<T>(records: Iterable<Stored<T>>): T[] {
@@ -51,22 +65,22 @@ export class Store {
 
   async get<T>(ref: Ref<T>): Promise<Stored<T> | undefined> {
     const item = await this.table.get(ref);
-    return item && decode(item);
+    return item && decode(item, ref.codec);
   }
 
   async getMany<T>(refs: Ref<T>[]): Promise<(Stored<T> | undefined)[]> {
     if (refs.length === 0) return [];
-    return (await this.table.getMany(refs)).map((item) => item && decode(item));
+    return (await this.table.getMany(refs)).map((item, at) => item && decode(item, refs[at]?.codec));
   }
 
   /** Every record of the range, or up to `limit` of those after a sort key. */
-  async list<T>({ pk, prefix }: Range<T>, from: { after?: string; limit?: number } = {}): Promise<Stored<T>[]> {
+  async list<T>({ pk, prefix, codec }: Range<T>, from: { after?: string; limit?: number } = {}): Promise<Stored<T>[]> {
     const records: Stored<T>[] = [];
     let after = from.after;
     do {
       const limit = from.limit === undefined ? undefined : from.limit - records.length;
       const page = await this.table.query({ pk, prefix, after, limit });
-      for (const item of page.items) records.push(decode(item));
+      for (const item of page.items) records.push(decode(item, codec));
       after = page.next;
     } while (after !== undefined && records.length !== from.limit);
     return records;
@@ -96,8 +110,8 @@ export class Commit {
   ) {}
 
   /** Writes the record on condition that it is still `previous`, or still absent. */
-  save<T>(ref: Ref<T>, previous: Stored<T> | undefined, value: T): Stored<T> {
-    return this.put(ref, value, previous ? { rev: previous.rev } : 'absent');
+  save<T>(ref: Ref<T>, previous: Stored<T> | undefined, value: T, expiresAtMs?: number): Stored<T> {
+    return this.put(ref, value, previous ? { rev: previous.rev } : 'absent', expiresAtMs);
   }
 
   create<T>(ref: Ref<T>, value: T): Stored<T> {
@@ -137,7 +151,12 @@ export class Commit {
 
   private put<T>(ref: Ref<T>, value: T, expect: Expectation, expiresAtMs?: number): Stored<T> {
     const expiresAt = expiresAtMs === undefined ? undefined : Math.ceil(expiresAtMs / 1000);
-    const item: Item = { pk: ref.pk, sk: ref.sk, rev: this.rev, data: JSON.stringify(value) };
+    const item: Item = {
+      pk: ref.pk,
+      sk: ref.sk,
+      rev: this.rev,
+      data: JSON.stringify(ref.codec?.toStored(value) ?? value),
+    };
     if (expiresAt !== undefined) item.expiresAt = expiresAt;
     this.writes.push({ kind: 'put', item, expect });
     return { ref, rev: this.rev, value };

@@ -1,5 +1,7 @@
-import type { Capability, CsiInfo, Topology } from '../../core/volume-protocol.ts';
-import type { Node } from '../store/records.ts';
+import type { CsiInfo } from '../../core/engine/node.ts';
+import type { Topology } from '../../core/engine/volume.ts';
+import type { Capability } from '../../core/protocol/volumes.ts';
+import type { Node } from '../nodes/records.ts';
 import type { Publication, Volume } from './records.ts';
 
 // What a volume's access mode allows.

@@ -1,11 +1,10 @@
-import { sameJson } from '../../core/collections.ts';
-import type { AssignedVolume } from '../../core/volume-protocol.ts';
-import { volumeKey } from '../cluster/claims.ts';
-import { reopened } from '../cluster/ledger.ts';
-import type { Context } from '../context.ts';
-import { ledgerKey } from '../store/keys.ts';
-import type { Ledger } from '../store/records.ts';
+import type { AssignedVolume } from '../../core/protocol/volumes.ts';
+import { sameJson } from '../../core/util/collections.ts';
+import { volumeKey } from '../nodes/claims.ts';
+import { reopened } from '../nodes/ledger.ts';
+import { type Ledger, ledgerKey } from '../nodes/records.ts';
 import { type Commit, Conflict, type Store, type Stored, values } from '../store/store.ts';
+import type { TasksContext } from '../tasks/context.ts';
 import { capabilityOf } from './access.ts';
 import { type Publication, type Volume, type VolumeAssignment, volumeAssignments } from './records.ts';
 import { secretValues } from './secrets.ts';
@@ -82,7 +81,7 @@ function restamped(before: Ledger, { driver, id }: VolumeAssignment, stamp: stri
 }
 
 /** The volumes that go with this version of the ledger, with their secrets' values. */
-export async function assignedVolumes(context: Context, ledger: Ledger): Promise<AssignedVolume[] | undefined> {
+export async function assignedVolumes(context: TasksContext, ledger: Ledger): Promise<AssignedVolume[] | undefined> {
   if (!ledger.volumes) return undefined;
   const assigned = values(await context.store.list(volumeAssignments(ledger.nodeId)));
   const stamps = Object.fromEntries(assigned.map((each) => [volumeKey(each.driver, each.id), stampOf(each)]));

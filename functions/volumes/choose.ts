@@ -1,8 +1,9 @@
-import { unique } from '../../core/collections.ts';
 import type { TaskTemplate } from '../../core/engine/service-spec.ts';
-import { volumeKey, volumeKeyPrefix } from '../cluster/claims.ts';
-import type { Claims, Ledger, Node, Task, VolumeUse } from '../store/records.ts';
-import { excludesOthers, isConfined, isWithin, pluginOn, publishesReadOnly, sharingOf, troubleOf } from './access.ts';
+import { unique } from '../../core/util/collections.ts';
+import { volumeKey, volumeKeyPrefix } from '../nodes/claims.ts';
+import type { Claims, Ledger, Node } from '../nodes/records.ts';
+import type { Task, VolumeUse } from '../tasks/records.ts';
+import { excludesOthers, isConfined, isWithin, pluginOn, sharingOf, troubleOf } from './access.ts';
 import type { Volume } from './records.ts';
 
 /** Each one is a write in the commit that places the task. */
@@ -21,7 +22,7 @@ export function clusterMountsOf(template: TaskTemplate | undefined): ClusterMoun
     .map(({ Source = '', Target = '', ReadOnly = false }) => ({ source: Source, target: Target, readOnly: ReadOnly }));
 }
 
-function candidatesFor(mount: ClusterMount, volumes: Volume[]): Volume[] {
+export function candidatesFor(mount: ClusterMount, volumes: Volume[]): Volume[] {
   const matches = (volume: Volume): boolean =>
     namesGroup(mount)
       ? volume.spec.Group === mount.source.slice(GROUP.length)
@@ -93,19 +94,8 @@ function hasRoom(volume: Volume, node: Node, ledger: Ledger, granted: Claims): b
   return node.id in volume.publications || held <= (pluginOn(node, volume.driver)?.MaxVolumesPerNode || held);
 }
 
-/** The volume once the task, which has just been placed, uses it. */
-export function withUser(volume: Volume, task: Task, nodeId: string): Volume {
-  const readOnly = (task.volumes ?? []).every((use) => use.id !== volume.id || use.readOnly);
-  const fresh = { id: task.id, state: 'pending-publish', readOnly: publishesReadOnly(volume, readOnly) } as const;
-  return {
-    ...volume,
-    users: { ...volume.users, [task.id]: { nodeId, readOnly } },
-    publications: { [nodeId]: fresh, ...volume.publications },
-  };
-}
-
 /** The volumes as they would be if the tasks did not use them, and with `vacated`, had also left their nodes. */
-export function withoutUsers(volumes: Volume[], tasks: Task[], vacated = false): Volume[] {
+export function withoutUsers(volumes: Volume[], tasks: Pick<Task, 'id'>[], vacated = false): Volume[] {
   return volumes.map((volume) => {
     if (!tasks.some(({ id }) => id in volume.users)) return volume;
     const users = Object.entries(volume.users).filter(([id]) => !tasks.some((task) => task.id === id));

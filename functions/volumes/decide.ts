@@ -1,8 +1,10 @@
-import { earliest } from '../../core/collections.ts';
-import { isTerminal } from '../../core/task-state.ts';
-import { CSI_TIMEOUT_MS, type CsiInfo } from '../../core/volume-protocol.ts';
-import { isLive } from '../cluster/ledger.ts';
-import type { Node, Task } from '../store/records.ts';
+import type { CsiInfo } from '../../core/engine/node.ts';
+import { isTerminal } from '../../core/engine/task-state.ts';
+import { CSI_TIMEOUT_MS } from '../../core/protocol/volumes.ts';
+import { earliest } from '../../core/util/collections.ts';
+import type { Node } from '../nodes/records.ts';
+import { isLive } from '../tasks/ledger-entries.ts';
+import type { Task } from '../tasks/records.ts';
 import { excludesOthers, isWithin, pluginOn } from './access.ts';
 import type { Publication, Setback, Step, Volume } from './records.ts';
 
@@ -26,14 +28,14 @@ export interface VolumeDecision {
   wakeAt?: number;
 }
 
-/** Moves every publication on as far as it can go with no call to the plugin, and then leases out the next call. */
+/** Moves every publication on as far as it can go with no call to the plugin, and then hands out the next call. */
 export function decideVolume(view: VolumeView): VolumeDecision {
   const { now } = view;
-  const lease = view.volume.lease && view.volume.lease.until > now ? view.volume.lease : undefined;
-  const mayExist = (!lease && view.volume.lease?.method === 'create') || view.volume.mayExist;
-  const volume = advance({ ...view, volume: { ...view.volume, lease, mayExist, waitsFor: undefined } });
+  const call = view.volume.call && view.volume.call.until > now ? view.volume.call : undefined;
+  const mayExist = (!call && view.volume.call?.method === 'create') || view.volume.mayExist;
+  const volume = advance({ ...view, volume: { ...view.volume, call, mayExist, waitsFor: undefined } });
   if (volume.removed) return { volume: undefined };
-  if (lease) return { volume, wakeAt: lease.until };
+  if (call) return { volume, wakeAt: call.until };
 
   const isIdle = Object.keys(volume.publications).length === 0;
   if (volume.deleting && isIdle && !volume.created && !volume.mayExist) return { volume: undefined };
@@ -43,9 +45,9 @@ export function decideVolume(view: VolumeView): VolumeDecision {
   return begin({ ...view, volume }, due);
 }
 
-/** Whether nothing is under way, so that no lost timer could be holding it up. */
+/** Whether nothing is under way and no task uses it, so that no lost wake-up could be holding it up. */
 export function isAtRest({ created, deleting, publications }: Volume): boolean {
-  return created !== undefined && !deleting && Object.values(publications).every(({ state }) => state === 'published');
+  return created !== undefined && !deleting && Object.keys(publications).length === 0;
 }
 
 function advance(view: VolumeView): Volume {
@@ -58,7 +60,7 @@ function advance(view: VolumeView): Volume {
   });
 
   const publications = Object.entries(volume.publications).flatMap(([nodeId, publication]): [string, Publication][] => {
-    if (volume.lease?.target === nodeId) return [[nodeId, publication]];
+    if (volume.call?.target === nodeId) return [[nodeId, publication]];
     const node = nodes.get(nodeId);
     const here = holding.flatMap(([id, user]) => (user.nodeId === nodeId && tasks.get(id)) || []);
     const isAbandoned = (!node || node.status.lost) && !here.some(isLive);
@@ -153,7 +155,7 @@ function begin(view: VolumeView, { method, target, setback }: DueStep): VolumeDe
   }
 
   const startBy = now + START_WITHIN_MS;
-  const lease = {
+  const call = {
     id: view.newId(),
     nodeId: chosen.node.id,
     method,
@@ -162,7 +164,7 @@ function begin(view: VolumeView, { method, target, setback }: DueStep): VolumeDe
     until: startBy + CSI_TIMEOUT_MS + SLACK_MS,
   };
   const attaches = method === 'create' ? chosen.plugin.Controller?.Attaches : volume.attaches;
-  return { volume: { ...volume, attaches, lease }, wakeAt: lease.until };
+  return { volume: { ...volume, attaches, call }, wakeAt: call.until };
 }
 
 export function requisiteOf(

@@ -1,6 +1,6 @@
-import { backoff } from '../../core/clock.ts';
-import type { CallResult, VolumeReport } from '../../core/volume-protocol.ts';
-import type { CallLease, Publication, Setback, Volume } from './records.ts';
+import type { CallResult, VolumeReport } from '../../core/protocol/volumes.ts';
+import { backoff } from '../../core/util/clock.ts';
+import type { PendingCall, Publication, Setback, Volume } from './records.ts';
 
 // What a node's word does to a volume.
 
@@ -14,20 +14,20 @@ function withPublication(volume: Volume, nodeId: string, change: Partial<Publica
   return { ...volume, publications: { ...volume.publications, [nodeId]: { ...publication, ...change } } };
 }
 
-export function afterCall(before: Volume, lease: CallLease, result: CallResult, now: number): Volume {
-  const volume = { ...before, lease: undefined };
-  const { method, target = '' } = lease;
+export function afterCall(before: Volume, call: PendingCall, result: CallResult, now: number): Volume {
+  const volume = { ...before, call: undefined };
+  const { method, target = '' } = call;
 
   const error = result.error ?? (method === 'create' && !result.created ? 'the plugin named no volume' : undefined);
   if (error !== undefined) {
-    const count = ((lease.target ? volume.publications[target] : volume)?.setback?.count ?? 0) + 1;
+    const count = ((call.target ? volume.publications[target] : volume)?.setback?.count ?? 0) + 1;
     const setback: Setback = {
       error: `${method} failed: ${error.slice(0, MAX_ERROR_LENGTH)}`,
       count,
       retryAt: now + backoff(count - 1, FIRST_RETRY_MS, LONGEST_RETRY_MS),
-      nodeId: lease.nodeId,
+      nodeId: call.nodeId,
     };
-    if (lease.target) return withPublication(volume, target, { setback });
+    if (call.target) return withPublication(volume, target, { setback });
     return { ...volume, setback, mayExist: (method === 'create' && !result.refused) || volume.mayExist };
   }
 

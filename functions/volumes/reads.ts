@@ -1,7 +1,8 @@
-import { isDefined, unique } from '../../core/collections.ts';
-import { nameKey } from '../store/keys.ts';
-import type { StoredFile } from '../store/records.ts';
-import { type Commit, type Store, type Stored, values } from '../store/store.ts';
+import { isDefined, unique } from '../../core/util/collections.ts';
+import type { StoredFile } from '../secrets/records.ts';
+import type { FindUsers } from '../store/in-use.ts';
+import { nameKey } from '../store/names.ts';
+import { type Store, type Stored, values } from '../store/store.ts';
 import { type ClusterMount, namesGroup } from './choose.ts';
 import { type Volume, volumes } from './records.ts';
 
@@ -15,13 +16,11 @@ export async function volumesFor(store: Store, mounts: ClusterMount[]): Promise<
   return (await store.getMany(values(ids.filter(isDefined)).map(volumes.at))).filter(isDefined);
 }
 
-/** The names of the volumes that give the secret to their plugin. Call it in the commit that removes the secret. */
-export async function volumesWithSecret(store: Store, commit: Commit, secret: StoredFile): Promise<string[]> {
-  if (secret.lastVolume === undefined) return [];
-  const all = values(await store.list(volumes));
+/** The volumes that give the secret to their plugin. The secret's own record is the guard: it notes the last of them. */
+export const volumesWithSecret: FindUsers<StoredFile> = async (store, { id, lastVolume }, commit) => {
+  const all = lastVolume ? values(await store.list(volumes)) : [];
   // The query may have missed half of the commit that made the last of them.
-  if (!all.some(({ id }) => id === secret.lastVolume)) commit.check(volumes.at(secret.lastVolume), undefined);
-  return all
-    .filter(({ spec, removed }) => !removed && spec.Secrets?.some(({ Secret }) => Secret === secret.id))
-    .map(({ name }) => name);
-}
+  if (lastVolume && !all.some((volume) => volume.id === lastVolume)) commit.check(volumes.at(lastVolume), undefined);
+  const users = all.filter(({ spec, removed }) => !removed && spec.Secrets?.some(({ Secret }) => Secret === id));
+  return { kind: 'volume', names: users.map(({ name }) => name) };
+};

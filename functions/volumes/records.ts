@@ -1,7 +1,7 @@
 import type { ClusterVolumeSpec } from '../../core/engine/volume.ts';
-import type { AssignedVolume, ControllerCall, CreatedVolume } from '../../core/volume-protocol.ts';
-import { type Partition, partition } from '../store/keys.ts';
-import type { Versioned } from '../store/records.ts';
+import type { AssignedVolume, ControllerCall, CreatedVolume } from '../../core/protocol/volumes.ts';
+import { partition, partitions } from '../store/partition.ts';
+import type { Versioned } from '../store/versioned.ts';
 
 /** A step that the plugin refused, and when it is next tried. */
 export interface Setback {
@@ -32,7 +32,7 @@ export interface Step {
 }
 
 /** The one controller call that a volume may have under way. */
-export interface CallLease extends Step {
+export interface PendingCall extends Step {
   id: string;
   nodeId: string;
   startBy: number;
@@ -57,7 +57,7 @@ export interface Volume extends Versioned {
   users: Record<string, { nodeId: string; readOnly: boolean }>;
   /** By node ID. */
   publications: Record<string, Publication>;
-  lease?: CallLease;
+  call?: PendingCall;
   /** Of a create or a delete. */
   setback?: Setback;
   /** What it waits for, in words for the operator. */
@@ -71,6 +71,8 @@ export interface Volume extends Versioned {
 /** What a node has been told about a volume. It outlives the volume, for a node that is away. */
 export type VolumeAssignment = Omit<AssignedVolume, 'secrets'> & { secrets: NonNullable<ClusterVolumeSpec['Secrets']> };
 
-export const volumes = partition<Volume>('volumes');
-export const volumeAssignments = (nodeId: string): Partition<VolumeAssignment> =>
-  partition(`volume-assignments#${nodeId}`);
+export const volumes = partition<Volume>('volumes', {
+  toStored: ({ call, ...rest }) => ({ ...rest, lease: call }),
+  fromStored: ({ lease, ...rest }: Omit<Volume, 'call'> & { lease?: PendingCall }) => ({ ...rest, call: lease }),
+});
+export const volumeAssignments = partitions<VolumeAssignment>('volume-assignments');

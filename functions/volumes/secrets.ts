@@ -1,11 +1,11 @@
-import { readValue } from '../cluster/vault.ts';
-import type { Context } from '../context.ts';
-import { files } from '../store/keys.ts';
+import { files } from '../secrets/records.ts';
+import { readValue } from '../secrets/vault.ts';
+import type { TasksContext } from '../tasks/context.ts';
 import type { VolumeAssignment } from './records.ts';
 
 /** What the plugin is given, by key. A volume that was removed by force no longer protects its secrets from removal. */
 export async function secretValues(
-  context: Context,
+  context: TasksContext,
   secrets: VolumeAssignment['secrets'],
 ): Promise<Record<string, string>> {
   const entries = secrets.map(async ({ Key = '', Secret = '' }) =>

@@ -6,8 +6,17 @@ type Alarm = Omit<aws.cloudwatch.MetricAlarmArgs, 'comparisonOperator'>;
 /** In three minutes of five, since one failure is retried and needs nobody. */
 const REPEATEDLY = { statistic: 'Sum', threshold: 0, evaluationPeriods: 5, datapointsToAlarm: 3 };
 
+/** Our own errors, a handler that threw, and what Lambda says of a function that crashed, timed out or did not start. */
+const FAILURE_LINE = `{ ${[
+  '$.level = "error"',
+  '$.level = "ERROR"',
+  '$.record.status = "error"',
+  '$.record.status = "failure"',
+  '$.record.status = "timeout"',
+].join(' || ')} }`;
+
 /** Gives the topic that hears when an alarm is raised or cleared. */
-export function createAlarms(functions: Functions, { workDeadLetters, streamDeadLetters }: WorkQueues): aws.sns.Topic {
+export function createAlarms(functions: Functions, { deadLetters }: WorkQueues): aws.sns.Topic {
   const topic = new aws.sns.Topic('Alarms');
   const raiseAbove = (name: string, alarm: Alarm): void => {
     new aws.cloudwatch.MetricAlarm(`${name}Alarm`, {
@@ -20,17 +29,16 @@ export function createAlarms(functions: Functions, { workDeadLetters, streamDead
     });
   };
 
-  for (const [name, queue] of Object.entries({ Work: workDeadLetters, Stream: streamDeadLetters })) {
-    raiseAbove(`${name}DeadLetters`, {
-      alarmDescription: `The ${name} function gave up on something. Read its log, then purge the dead-letter queue.`,
-      namespace: 'AWS/SQS',
-      metricName: 'ApproximateNumberOfMessagesVisible',
-      dimensions: { QueueName: queue.nodes.queue.name },
-      statistic: 'Maximum',
-      threshold: 0,
-      evaluationPeriods: 1,
-    });
-  }
+  raiseAbove('DeadLetters', {
+    alarmDescription:
+      'The Work or Stream function gave up on something. Read its log, then purge the dead-letter queue.',
+    namespace: 'AWS/SQS',
+    metricName: 'ApproximateNumberOfMessagesVisible',
+    dimensions: { QueueName: deadLetters.nodes.queue.name },
+    statistic: 'Maximum',
+    threshold: 0,
+    evaluationPeriods: 1,
+  });
 
   raiseAbove('StreamLag', {
     alarmDescription: 'Changes have been reaching the controllers over 30 s late.',
@@ -42,21 +50,19 @@ export function createAlarms(functions: Functions, { workDeadLetters, streamDead
     evaluationPeriods: 3,
   });
 
-  for (const [name, { name: FunctionName }] of Object.entries(functions)) {
-    raiseAbove(`${name}Errors`, {
-      alarmDescription: `The ${name} function failed in three of the last five minutes. Read its log.`,
-      namespace: 'AWS/Lambda',
-      metricName: 'Errors',
-      dimensions: { FunctionName },
-      ...REPEATEDLY,
+  // An alarm is billed for each metric that it watches, so the four logs feed one. A filter cannot give a fixed dimension.
+  const failures = { namespace: `Starling/${$app.stage}`, name: 'Failures' };
+  for (const [name, { nodes }] of Object.entries(functions)) {
+    new aws.cloudwatch.LogMetricFilter(`${name}Failures`, {
+      logGroupName: nodes.logGroup.apply((group) => group?.name ?? $output('')),
+      pattern: FAILURE_LINE,
+      metricTransformation: { ...failures, value: '1' },
     });
   }
-
-  raiseAbove('LoggedErrors', {
-    alarmDescription: 'Requests or controllers keep failing. Search the logs of the functions for "level":"error".',
-    namespace: 'Starling',
-    metricName: 'LoggedErrors',
-    dimensions: { Cluster: $app.stage },
+  raiseAbove('Failures', {
+    alarmDescription: 'Functions keep failing. Search their logs for "level":"error", ERROR and platform.report.',
+    namespace: failures.namespace,
+    metricName: failures.name,
     ...REPEATEDLY,
   });
 

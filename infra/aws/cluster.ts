@@ -1,6 +1,7 @@
-import { formatToken } from '../../core/credentials.ts';
-import { ID_LENGTH } from '../../core/ids.ts';
+import { formatToken } from '../../core/protocol/credentials.ts';
+import { ID_LENGTH } from '../../core/util/ids.ts';
 import { createAlarms } from './alarms.ts';
+import { createFunctionUrl } from './function-url.ts';
 import { createFunctions } from './functions.ts';
 import { createWorkQueues, defineNodeQueues } from './queues.ts';
 import { createTables } from './tables.ts';
@@ -18,7 +19,7 @@ export function deployCluster(): Record<string, $util.Input<string>> {
   }).result;
   const functions = createFunctions({ tables: createTables(), queues, nodeQueues, clusterKey, firstAdminSecret });
 
-  const server = functions.Api.url.apply((url) => new URL(url).origin);
+  const server = createFunctionUrl('ApiHandler', functions.Api).apply((url) => new URL(url).origin);
   const token = firstAdminSecret.apply((secret) => formatToken({ kind: 'operator', pin: undefined, secret }));
   return {
     server,

@@ -1,7 +1,10 @@
-import { parseRegistryList } from '../../core/image-reference.ts';
-import { parseAddressPool } from '../../functions/cluster/networks/address-pool.ts';
+import { parseRegistryList } from '../../core/engine/image-reference.ts';
+import { parseAuditDays } from '../../core/protocol/audit.ts';
+import { WORK_CONCURRENCY } from '../../core/util/concurrency.ts';
 import type { DeployedVariable } from '../../functions/handlers/lambda/environment.ts';
 import { API_TIMEOUT_SECONDS, CONSUMER_TIMEOUT_SECONDS } from '../../functions/handlers/lambda/time-limit.ts';
+import { parseAddressPool } from '../../functions/networks/address-pool.ts';
+import { buildDashboard } from './dashboard.ts';
 import type { NodeQueues, WorkQueues } from './queues.ts';
 import type { Tables } from './tables.ts';
 
@@ -38,12 +41,14 @@ export function createFunctions(resources: Resources): Functions {
   const Api = createFunction('Api', resources, {
     permissions: [
       { actions: ['sqs:CreateQueue', 'sqs:TagQueue', 'sqs:SendMessage'], resources: [nodeQueues.arnPattern] },
-      // For backups.
-      { actions: ['dynamodb:Scan'], resources: [tables.state.arn] },
+      // For backups, and to rotate the cluster key.
+      { actions: ['dynamodb:Scan'], resources: [tables.state.arn, tables.auxiliary.arn] },
+      { actions: ['ssm:PutParameter', 'ssm:DeleteParameter'], resources: [keyParametersOf(tables).arnPattern] },
       { actions: ['sts:AssumeRole'], resources: [nodeQueues.role.arn] },
+      // For the quota of concurrency, which belongs to no resource.
+      { actions: ['lambda:GetAccountSettings'], resources: ['*'] },
     ],
-    // The API checks tokens itself, and no browser has any business here.
-    url: { authorization: 'none', cors: false },
+    copyFiles: buildDashboard(),
     streaming: true,
     timeout: `${API_TIMEOUT_SECONDS} seconds`,
     transform: { role: { tags: nodeQueues.issuerTags } },
@@ -61,7 +66,7 @@ export function createFunctions(resources: Resources): Functions {
         ],
         resources: [streamArn],
       },
-      { actions: ['sqs:SendMessage'], resources: [queues.streamDeadLetters.arn] },
+      { actions: ['sqs:SendMessage'], resources: [queues.deadLetters.arn] },
     ],
   });
   new aws.lambda.EventSourceMapping('StreamSource', {
@@ -70,12 +75,13 @@ export function createFunctions(resources: Resources): Functions {
     // LATEST would miss what is written while this mapping is being made or changed.
     startingPosition: 'TRIM_HORIZON',
     batchSize: 100,
+    parallelizationFactor: 1,
     functionResponseTypes: ['ReportBatchItemFailures'],
     bisectBatchOnFunctionError: true,
     // Unbounded, one bad batch would hold up its shard for a day. The sweep repairs what is given up on.
     maximumRetryAttempts: 5,
     maximumRecordAgeInSeconds: 3600,
-    destinationConfig: { onFailure: { destinationArn: queues.streamDeadLetters.arn } },
+    destinationConfig: { onFailure: { destinationArn: queues.deadLetters.arn } },
   });
 
   const Work = createFunction('Work', resources, {
@@ -88,6 +94,8 @@ export function createFunctions(resources: Resources): Functions {
     eventSourceArn: queues.work.arn,
     functionName: Work.arn,
     batchSize: 10,
+    // Otherwise a burst of timers could take all of a small account's concurrency from the heartbeats.
+    scalingConfig: { maximumConcurrency: workConcurrency(process.env.STARLING_WORK_CONCURRENCY) },
     // Any window at all can hold a timer back for 20 s.
     maximumBatchingWindowInSeconds: 0,
     functionResponseTypes: ['ReportBatchItemFailures'],
@@ -125,15 +133,17 @@ function createFunction(
   const environment: Record<DeployedVariable, $util.Input<string>> = {
     STARLING_STAGE: $app.stage,
     STARLING_STATE_TABLE: tables.state.name,
-    STARLING_CHATTER_TABLE: tables.chatter.name,
+    STARLING_CHATTER_TABLE: tables.auxiliary.name,
     STARLING_WORK_QUEUE_URL: queues.work.url,
     STARLING_NODE_QUEUE_PREFIX: nodeQueues.prefix,
     STARLING_NODE_ROLE_ARN: nodeQueues.role.arn,
     STARLING_CLUSTER_KEY: clusterKey,
+    STARLING_KEY_PARAMETERS: keyParametersOf(tables).path,
     STARLING_DEFAULT_ADDR_POOL: pool.ranges.join(','),
     STARLING_DEFAULT_ADDR_POOL_MASK_LENGTH: `${pool.subnetSize}`,
     // Whichever function runs first founds the cluster.
     STARLING_FIRST_ADMIN_SECRET: firstAdminSecret,
+    STARLING_AUDIT_DAYS: `${parseAuditDays(process.env.STARLING_AUDIT_DAYS)}`,
     STARLING_ALLOW_REGISTRY: parseRegistryList(process.env.STARLING_ALLOW_REGISTRY ?? '').join(','),
   };
   return new sst.aws.Function(`${name}Handler`, {
@@ -149,9 +159,28 @@ function createFunction(
     permissions: [
       {
         actions: TABLE_ACTIONS.map((action) => `dynamodb:${action}`),
-        resources: [tables.state.arn, tables.chatter.arn],
+        resources: [tables.state.arn, tables.auxiliary.arn],
       },
+      { actions: ['ssm:GetParameter'], resources: [keyParametersOf(tables).arnPattern] },
       ...own.permissions,
     ],
   });
+}
+
+/**
+ * Where the API puts the keys that replace the first. They are no resources of the deployment, which would reset them.
+ * The path has the table's name, so that a stage which is removed and deployed again takes up none of them.
+ */
+function keyParametersOf({ auxiliary }: Tables): Record<'path' | 'arnPattern', $util.Output<string>> {
+  const path = $interpolate`/starling/cluster-keys/${auxiliary.name}`;
+  const { partition } = aws.getPartitionOutput();
+  const { accountId } = aws.getCallerIdentityOutput();
+  const { region } = aws.getRegionOutput();
+  return { path, arnPattern: $interpolate`arn:${partition}:ssm:${region}:${accountId}:parameter${path}/*` };
+}
+
+function workConcurrency(given: string | undefined): number {
+  const limit = Number(given || WORK_CONCURRENCY);
+  if (Number.isInteger(limit) && limit >= WORK_CONCURRENCY && limit <= 1000) return limit;
+  throw new Error(`STARLING_WORK_CONCURRENCY is "${given}"; give a whole number from ${WORK_CONCURRENCY} to 1000`);
 }

@@ -1,4 +1,4 @@
-import { ID_LENGTH } from '../../core/ids.ts';
+import { ID_LENGTH } from '../../core/util/ids.ts';
 import { NODE_ACTIONS } from '../../functions/queues/limits.ts';
 
 const FOURTEEN_DAYS_IN_SECONDS = 14 * 24 * 3600;
@@ -9,19 +9,19 @@ const ISSUER_TAG = 'starling:issues-access-to';
 
 export interface WorkQueues {
   work: sst.aws.Queue;
-  workDeadLetters: sst.aws.Queue;
-  streamDeadLetters: sst.aws.Queue;
+  /** Of both that queue and the stream, so that one alarm sees them all. */
+  deadLetters: sst.aws.Queue;
 }
 
 export function createWorkQueues(): WorkQueues {
-  const deadLetters = (name: string): sst.aws.Queue =>
-    new sst.aws.Queue(name, { transform: { queue: { messageRetentionSeconds: FOURTEEN_DAYS_IN_SECONDS } } });
-  const workDeadLetters = deadLetters('WorkDeadLetters');
+  // Under another name, a deployment would replace the queue and lose what it holds.
+  const deadLetters = new sst.aws.Queue('WorkDeadLetters', {
+    transform: { queue: { messageRetentionSeconds: FOURTEEN_DAYS_IN_SECONDS } },
+  });
   return {
     // Longer than the function may run, and not much longer, since failed work waits this long for its next try.
-    work: new sst.aws.Queue('Work', { visibilityTimeout: '90 seconds', dlq: { queue: workDeadLetters.arn, retry: 5 } }),
-    workDeadLetters,
-    streamDeadLetters: deadLetters('StreamDeadLetters'),
+    work: new sst.aws.Queue('Work', { visibilityTimeout: '90 seconds', dlq: { queue: deadLetters.arn, retry: 5 } }),
+    deadLetters,
   };
 }
 

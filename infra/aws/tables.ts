@@ -1,6 +1,6 @@
 export interface Tables {
   state: sst.aws.Dynamo;
-  chatter: sst.aws.Dynamo;
+  auxiliary: sst.aws.Dynamo;
 }
 
 export function createTables(): Tables {
@@ -12,6 +12,6 @@ export function createTables(): Tables {
   } as const;
   return {
     state: new sst.aws.Dynamo('State', { ...common, stream: 'new-and-old-images' }),
-    chatter: new sst.aws.Dynamo('Chatter', common),
+    auxiliary: new sst.aws.Dynamo('Chatter', common),
   };
 }

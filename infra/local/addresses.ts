@@ -1,7 +1,7 @@
 import { isIP, isIPv6 } from 'node:net';
 import { hostname, type NetworkInterfaceInfo, networkInterfaces } from 'node:os';
 import ipaddr from 'ipaddr.js';
-import { isLoopback } from '../../agent/hosts.ts';
+import { isLoopback } from '../../platform/hosts.ts';
 
 export interface ListenAddress {
   host: string;

@@ -3,9 +3,9 @@ import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:cr
 import { readFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { pinOf } from '../../core/credentials.ts';
-import { messageOf } from '../../core/log.ts';
-import { textOf } from './files.ts';
+import { pinOf } from '../../core/protocol/credentials.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { decodeText } from '../../core/util/text.ts';
 
 /** PEM. `cert` may be a chain, its own certificate first. */
 export interface KeyPair {
@@ -67,10 +67,15 @@ export function pinOfAuthority({ cert }: KeyPair): string {
   return pinOf(new X509Certificate(cert).raw);
 }
 
+/** As a browser shows it. */
+export function fingerprintOf({ cert }: KeyPair): string {
+  return new X509Certificate(cert).fingerprint256;
+}
+
 /** The operator's own certificate and key. */
 export async function readKeyPair(certFile: string, keyFile: string): Promise<KeyPair> {
   const read = (file: string): Promise<string> =>
-    readFile(file).then(textOf, (error) => {
+    readFile(file).then(decodeText, (error) => {
       throw new Error(`Cannot read ${file}: ${messageOf(error)}`);
     });
   const pair = { cert: await read(certFile), key: await read(keyFile) };

@@ -2,18 +2,19 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { chmod, mkdir, readdir, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { lockFolder } from '../../agent/folder-lock.ts';
+import { decodeText } from '../../core/util/text.ts';
+import { CLUSTER_KEY_BYTES, type Keyring } from '../../functions/cluster/keyring.ts';
+import { readIfPresent, writePrivately } from '../../platform/files.ts';
+import { lockFolder } from '../../platform/folder-lock.ts';
 import { type KeyPair, makeAuthority } from './certificates.ts';
-import { readIfPresent, textOf, writePrivately } from './files.ts';
+import { FileKeyring } from './file-keyring.ts';
 import { checkSocketPath, socketOf } from './socket-path.ts';
-
-const CLUSTER_KEY_BYTES = 32;
 
 export interface DataFolder {
   socket: string;
   tables: string;
   /** Kept apart from the tables, so that a copy of those reveals no secret. */
-  clusterKey: Buffer;
+  keyring: Keyring;
   authority: KeyPair;
   release(): Promise<void>;
 }
@@ -34,8 +35,11 @@ export async function openDataFolder(path: string, now: number): Promise<DataFol
     if (clusterKey.length !== CLUSTER_KEY_BYTES) {
       throw new Error(`${join(dir, 'cluster.key')} is damaged: it is not ${CLUSTER_KEY_BYTES} bytes. ${RESTORE}`);
     }
-    const authority = { cert: textOf(await readKeyFile(dir, 'ca.pem')), key: textOf(await readKeyFile(dir, 'ca.key')) };
-    return { socket, tables, clusterKey, authority, release };
+    const authority = {
+      cert: decodeText(await readKeyFile(dir, 'ca.pem')),
+      key: decodeText(await readKeyFile(dir, 'ca.key')),
+    };
+    return { socket, tables, keyring: new FileKeyring(dir), authority, release };
   } catch (error) {
     await release();
     throw error;

@@ -2,11 +2,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { mkdir, open, readFile, writeFile } from 'node:fs/promises';
-import { get } from 'node:http';
 import { join, resolve } from 'node:path';
-import { sleep, systemClock } from '../../core/clock.ts';
-import { digest } from '../../core/ids.ts';
-import { codeOf } from './files.ts';
+import { json } from 'node:stream/consumers';
+import { z } from 'zod';
+import { sleep, systemClock } from '../../core/util/clock.ts';
+import { digest } from '../../core/util/ids.ts';
+import { codeOf } from '../../platform/files.ts';
+import { openSocket } from '../../platform/http-client.ts';
 import { SYSTEM_PATH } from './programs.ts';
 import { checkSocketPath } from './socket-path.ts';
 
@@ -24,20 +26,18 @@ export interface Engine {
 /** `cluster` is something that speaks Docker's API and runs no containers: Starling itself. */
 export type Answer = 'engine' | 'cluster' | 'denied' | 'silence' | 'nothing';
 
-export function probe(socketPath: string): Promise<Answer> {
-  return new Promise((answer) => {
-    // Only an engine has containers to list.
-    const request = get({ socketPath, path: '/containers/json?limit=1', agent: false, timeout: PING_TIMEOUT_MS });
-    request.on('response', (response) => {
-      response.resume();
-      answer(response.statusCode === 200 ? 'engine' : 'cluster');
-    });
-    request.on('timeout', () => {
-      answer('silence');
-      request.destroy();
-    });
-    request.on('error', (error) => answer(codeOf(error) === 'EACCES' ? 'denied' : 'nothing'));
-  });
+const StarlingVersion = z.object({ Platform: z.object({ Name: z.literal('Starling') }) });
+
+export async function probe(socketPath: string): Promise<Answer> {
+  const signal = AbortSignal.timeout(PING_TIMEOUT_MS);
+  try {
+    const reply = await openSocket(socketPath, '/version', { signal });
+    if (reply.statusCode === 200) return StarlingVersion.safeParse(await json(reply)).success ? 'cluster' : 'engine';
+    reply.resume();
+    return 'cluster';
+  } catch (error) {
+    return signal.aborted ? 'silence' : codeOf(error) === 'EACCES' ? 'denied' : 'nothing';
+  }
 }
 
 /** Runs `dockerd` with all of its state under the data folder, or takes over the one that a killed run left there. */

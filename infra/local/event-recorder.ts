@@ -1,4 +1,4 @@
-import type { Context } from '../../functions/context.ts';
+import type { AppContext } from '../../functions/app/context.ts';
 import { makesEvents } from '../../functions/events/describe.ts';
 import { recordEvents } from '../../functions/events/record.ts';
 import type { Change } from '../../functions/store/table.ts';
@@ -11,7 +11,7 @@ export class EventRecorder {
   private cancelTimer: (() => void) | undefined;
   private recording = Promise.resolve();
 
-  constructor(private readonly context: Context) {}
+  constructor(private readonly context: AppContext) {}
 
   add(changes: Change[]): void {
     this.gathered.push(...changes.filter(makesEvents));

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { rm } from 'node:fs/promises';
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
-import { messageOf } from '../../core/log.ts';
+import { messageOf } from '../../core/util/log.ts';
+import { codeOf } from '../../platform/files.ts';
 import { formatAddress, type ListenAddress } from './addresses.ts';
-import { codeOf } from './files.ts';
 
 /** How long a call under way may take to finish. Long polls and followed streams are cut off after it. */
 const GRACE_MS = 500;

@@ -1,9 +1,42 @@
 // Reads, writes and messages, counted in the simulator.
 import { test } from 'vitest';
 import { printTable } from '../support/bench/figures.ts';
-import { busiestPartition, hopsAfter, overlayUpdates, unitsOfUpkeep, writesPerTask } from '../support/sim/costs.ts';
+import { busiestPartitions, hopsAfter, overlayUpdates, unitsOfUpkeep, writesPerTask } from '../support/sim/costs.ts';
+import { placementCosts } from '../support/sim/placement-costs.ts';
 
 const PARTITION_UNITS_A_SECOND = 1000;
+
+async function printPlacement(fewer: number, more: number) {
+  const [few, many] = [await placementCosts(fewer, 'lambda'), await placementCosts(more, 'lambda')];
+  const sizes = (name, count) => [few, many].map((costs) => costs[name][count].toFixed(1)).join(' / ');
+  printTable([
+    [`For each task, on ${fewer} / ${more} nodes`, 'Looks at a ledger', 'Read units'],
+    ...Object.keys(few).map((name) => [name, sizes(name, 'looks'), sizes(name, 'reads')]),
+  ]);
+}
+
+async function printPartitions(nodes: number, replicas: number) {
+  const partitions = [
+    [`${replicas} tasks on ${nodes} nodes`, 'Write units per task', 'Busiest partitions', 'Tasks a second'],
+  ];
+  for (const [name, startMs, overlays] of [
+    ["A node's tasks start together", 0, 0],
+    ['They start one by one', 250, 0],
+    ['The same, on an overlay', 250, 1],
+  ] as const) {
+    const { byKind, total } = await busiestPartitions(nodes, replicas, startMs, overlays);
+    const busiest = byKind.slice(0, 3);
+    partitions.push([
+      name,
+      (total / replicas).toFixed(1),
+      busiest.map(({ kind }) => `\`${kind}\``).join(' / '),
+      busiest
+        .map(({ most }) => Math.round((PARTITION_UNITS_A_SECOND * replicas) / most).toLocaleString('en'))
+        .join(' / '),
+    ]);
+  }
+  printTable(partitions);
+}
 
 test('counts', { timeout: 30 * 60_000 }, async () => {
   const [small, large] = [await unitsOfUpkeep(100), await unitsOfUpkeep(10_000)];
@@ -17,23 +50,10 @@ test('counts', { timeout: 30 * 60_000 }, async () => {
     ['Stream hops after a create / a scale-up', `${await hopsAfter('create')} / ${await hopsAfter('scale-up')}`],
   ]);
 
-  const [nodes, replicas] = [300, 9000];
-  const partitions = [[`${replicas} tasks on ${nodes} nodes`, 'Units per task', 'Busiest', 'Share', 'Tasks a second']];
-  for (const [name, startMs] of [
-    ['Starting together', 0],
-    ['Starting one by one', 250],
-  ] as const) {
-    const { partition, most, total } = await busiestPartition(nodes, replicas, startMs);
-    const rate = Math.round((PARTITION_UNITS_A_SECOND * replicas) / most);
-    partitions.push([
-      name,
-      (total / replicas).toFixed(1),
-      partition,
-      `${((100 * most) / total).toFixed(1)}%`,
-      `${rate}`,
-    ]);
-  }
-  printTable(partitions);
+  await printPlacement(120, 600);
+  await printPlacement(500, 5000);
+  await printPartitions(100, 3000);
+  await printPartitions(300, 9000);
 
   const overlay = [['1,000 replicas on an overlay', 'Messages', 'Views fetched', 'Tasks × nodes']];
   for (const size of [10, 100, 250]) {

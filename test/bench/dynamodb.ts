@@ -1,7 +1,7 @@
 // The table calls of one simulated rollout on both backends. The units that the embedded one counts hold for AWS only
 // if these are the same.
 import { expect, test } from 'vitest';
-import { unique } from '../../core/collections.ts';
+import { unique } from '../../core/util/collections.ts';
 import { startDynamoDb } from '../support/aws/dynamodb-lab.ts';
 import { printTable } from '../support/bench/figures.ts';
 import { countFlags } from '../support/bench/flags.ts';

@@ -1,10 +1,10 @@
 // What the API's Lambda bundle takes to load, and to answer a heartbeat on the emulated AWS backend.
 import { join } from 'node:path';
 import { test } from 'vitest';
-import { systemClock } from '../../core/clock.ts';
-import { newNodeSecret } from '../../core/credentials.ts';
-import { secureRandom } from '../../core/ids.ts';
-import { AGENT_API } from '../../core/protocol.ts';
+import { AGENT_API } from '../../core/protocol/agent.ts';
+import { newNodeSecret } from '../../core/protocol/credentials.ts';
+import { systemClock } from '../../core/util/clock.ts';
+import { secureRandom } from '../../core/util/ids.ts';
 import { bundlesOf, graphOf } from '../infra/deployment.ts';
 import { median, spread } from '../support/bench/figures.ts';
 import { countFlags } from '../support/bench/flags.ts';
@@ -58,8 +58,9 @@ test('answering heartbeats', { timeout: 600_000 }, async ({ onTestFinished }) =>
   await post('/join', joinToken, 1, { secret, description, address: hub.address });
 
   // A process on Lambda answers many thousands, so its first are left out.
+  await cluster.controlPlane.aws?.control('recycle');
   await post('/heartbeat', secret, heartbeats);
-  const pid = await findProcess(hub, 'ApiHandler.mjs');
+  const pid = await findProcess(hub, 'ApiHandler.handler');
   const before = await cpuMsOf(pid);
   await post('/heartbeat', secret, heartbeats);
   console.log(`CPU for a heartbeat: ${(((await cpuMsOf(pid)) - before) / heartbeats).toFixed(1)} ms`);

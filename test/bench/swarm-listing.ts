@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { printTable } from '../support/bench/figures.ts';
 import { countFlags } from '../support/bench/flags.ts';
 import { eventually, IMAGE, Lab } from '../support/lab/index.ts';
-import { clientOf, timeListing } from './scale/operator.ts';
+import { clientOf } from '../support/socket-client.ts';
+import { timeListing } from './scale/operator.ts';
 
 const { tasks } = countFlags({ tasks: 30_000 });
 

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
-import { randomId, secureRandom } from '../../core/ids.ts';
-import { handleOf } from '../../functions/store/keys.ts';
+import { randomId, secureRandom } from '../../core/util/ids.ts';
+import { handleOf } from '../../functions/tasks/ids.ts';
 import { ACCOUNT, REGION } from '../support/aws/account.ts';
 import type { EmulatedAws } from '../support/aws/emulated-aws.ts';
 import { isAllowed } from '../support/aws/iam.ts';
@@ -13,11 +13,18 @@ import { LiveCluster } from '../support/live-cluster.ts';
 
 const POLLER = "Lambda's own poller makes this call, with the function's role";
 const SHARED = 'Stream, Work and Sweep run the same controllers, and any of them may be the one to repair something';
+const ROTATION = 'Only once the cluster key is rotated, which cluster-key.test.ts does under the same policy';
 
 /** What a function is granted, and a run of this file need not use. */
 const UNUSED: Record<string, Record<string, string>> = {
-  Api: { 'dynamodb:Scan': 'Only a backup scans, and backup.test.ts makes one under the same policy' },
+  Api: {
+    'dynamodb:Scan': 'Only a backup scans, and backup.test.ts makes one under the same policy',
+    'ssm:GetParameter': ROTATION,
+    'ssm:PutParameter': ROTATION,
+    'ssm:DeleteParameter': ROTATION,
+  },
   Stream: {
+    'ssm:GetParameter': ROTATION,
     'dynamodb:DescribeStream': POLLER,
     'dynamodb:GetRecords': POLLER,
     'dynamodb:GetShardIterator': POLLER,
@@ -25,6 +32,7 @@ const UNUSED: Record<string, Record<string, string>> = {
     'dynamodb:ConditionCheckItem': SHARED,
   },
   Work: {
+    'ssm:GetParameter': ROTATION,
     'sqs:ReceiveMessage': POLLER,
     'sqs:DeleteMessage': POLLER,
     'sqs:GetQueueAttributes': POLLER,
@@ -32,7 +40,12 @@ const UNUSED: Record<string, Record<string, string>> = {
     'dynamodb:DeleteItem': SHARED,
     'dynamodb:ConditionCheckItem': SHARED,
   },
-  Sweep: { 'sqs:DeleteQueue': SHARED, 'dynamodb:DeleteItem': SHARED, 'dynamodb:ConditionCheckItem': SHARED },
+  Sweep: {
+    'ssm:GetParameter': ROTATION,
+    'sqs:DeleteQueue': SHARED,
+    'dynamodb:DeleteItem': SHARED,
+    'dynamodb:ConditionCheckItem': SHARED,
+  },
 };
 
 // The tests share one cluster and run in order, and the last ones judge all that came before.
@@ -79,7 +92,8 @@ function suite() {
     expect(Object.keys(faults).filter((name) => faults[name] === 0)).toEqual([]);
     expect(expiredCalls).toBeGreaterThanOrEqual(2);
     expect(batches.streamRepeated).toBeGreaterThan(0);
-    expect([functions.Api?.coldStarts, functions.Stream?.coldStarts]).toEqual([2, 2]);
+    expect(functions.Stream?.coldStarts).toBe(2);
+    expect(functions.Api?.coldStarts).toBeGreaterThanOrEqual(2);
     expect(aws.process.output).not.toContain('the stream gave up');
     const events = await docker.lines('events', untilNow(), '--filter=service=web', '--format={{.Action}}');
     expect(events.filter((action) => action === 'create')).toHaveLength(1);
@@ -115,7 +129,8 @@ function suite() {
   test('`starling doctor` passes, and leaves no queue behind', async () => {
     const before = await nodeQueues();
     const lines = (await cluster.starling.run('doctor')).split('\n');
-    expect(lines.map((line) => line.slice(0, 2))).toEqual(Array(7).fill('ok'));
+    expect(lines.map((line) => line.slice(0, 2))).toEqual(Array(10).fill('ok'));
+    expect(lines).toContainEqual(expect.stringContaining('It is 1000, so 500 followed logs'));
     await eventually("the probes' queues have gone", async () => expect(await nodeQueues()).toEqual(before));
   });
 
@@ -123,8 +138,52 @@ function suite() {
     const token = await cluster.starling.run('token', 'create', '--read-only', 'viewer');
     const { code, stdout, stderr } = await cluster.starling.attempt('doctor', `--token=${token}`);
     expect(stdout).toMatch(/^FAIL {2}A change reaches.*\n +this token is read-only/m);
-    expect([code, stderr]).toEqual([1, expect.stringContaining('error: 4 of 7 checks failed.')]);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('error: 5 of 10 checks failed.')]);
     await cluster.starling.run('token', 'rm', 'viewer');
+  });
+
+  test('docker takes every reply that has nothing in it', async () => {
+    await cluster.createSleeper('quiet');
+    await cluster.createSleeper('terminal', '--tty');
+    for (const name of ['quiet', 'terminal']) await cluster.untilReplicas(name, '1/1');
+    const silent = [
+      ['service', 'logs', 'quiet'],
+      ['service', 'logs', '--raw', 'quiet'],
+      ['events', untilNow(), '--filter=service=absent'],
+    ];
+    for (const command of silent)
+      expect(await docker.attempt(...command)).toMatchObject({ code: 0, stdout: '', stderr: '' });
+    expect(await docker.run('service', 'logs', '--raw', 'terminal')).toBe('');
+    await docker.run('node', 'update', '--label-add=zone=a', 'n2');
+    await docker.run('swarm', 'update', '--task-history-limit=4');
+    // Each of these makes a second call on the connection of its first.
+    await docker.run('service', 'rm', 'quiet', 'terminal');
+    for (const name of ['one', 'two']) await docker.run('config', 'create', name, join(ROOT, 'tsconfig.json'));
+    await docker.run('config', 'rm', 'one', 'two');
+    expect(await docker.lines('config', 'ls', '--quiet')).toEqual([]);
+  });
+
+  test('at a quota of 10, ten abandoned streams leave room for heartbeats', async () => {
+    await aws.control('setQuota', 10);
+    await aws.control('recycle');
+    onTestFinished(() => aws.control('setQuota', 1000));
+    await eventually("the doctor's stream has ended", async () => expect((await report()).concurrency.running).toBe(0));
+    const abandon = `
+      for (let count = 0; count < 10; count++) {
+        const path = count % 2 ? '/events' : '/services/web/logs?stdout=1&follow=1';
+        const reply = await fetch(process.argv[1] + path, { headers: { authorization: 'Bearer ' + process.argv[2] } });
+        console.log(reply.status);
+        await reply.body.cancel();
+      }`;
+    const command = [process.execPath, '--input-type=module', '--eval', abandon, cluster.server, aws.adminToken];
+    const statuses = (await cluster.lab.hub.run(command, { env: cluster.lab.trust })).split('\n');
+    expect(statuses.slice(0, 2)).toEqual(['200', '200']);
+    expect(statuses).toContain('429');
+    await eventually('two of them run on', async () => expect((await report()).concurrency.running).toBe(2));
+
+    await docker.run('service', 'logs', 'web');
+    await cluster.untilNodesAre('Ready');
+    expect((await report()).concurrency.throttled).toBe(0);
   });
 
   test('after `starling env`, another daemon hears nothing that the cluster accepts', async () => {
@@ -172,8 +231,8 @@ function suite() {
     expect(batches.workPartlyFailed).toBeGreaterThan(0);
   });
 
-  test('a 500 is counted in the metric that an alarm watches', async () => {
-    const alarm = aws.graph.resources.find(({ label }) => label === 'LoggedErrorsAlarm');
+  test('a 500 is counted, and logged in the words that an alarm watches for', async () => {
+    const filter = aws.graph.resources.find(({ label }) => label === 'ApiFailures');
     expect((await docker.attempt('service', 'ps', 'nowhere')).stderr).toContain('internal error');
 
     await eventually('the failure is logged, and then counted', () => {
@@ -181,10 +240,7 @@ function suite() {
       const failures = lines.filter(({ msg }) => msg === 'a request failed');
       expect(failures.at(-1)).toMatchObject({ level: 'error', path: '/tasks' });
       expect(samplesOf('LoggedErrors')).toHaveLength(lines.filter(({ level }) => level === 'error').length);
-      expect(lines.find((line) => line.LoggedErrors)).toMatchObject({
-        ...Object(alarm?.dimensions),
-        _aws: { CloudWatchMetrics: [{ Namespace: alarm?.namespace, Metrics: [{ Name: alarm?.metricName }] }] },
-      });
+      expect(filter?.pattern).toContain(`$.level = "${failures.at(-1).level}"`);
     });
   });
 

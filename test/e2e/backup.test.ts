@@ -24,6 +24,7 @@ describeInLab('backup and restore', () => {
       const file = join(lab.hub.dir, `to-${backend}.backup`);
       const passphrase = { STARLING_PASSPHRASE: 'correct horse' };
       expect(await cluster.starling.with(passphrase).run('backup', file)).toMatch(/1 node, 1 service, 1 secret/);
+      expect(cluster.controlPlane.aws?.denials ?? []).toEqual([]);
       await cluster.node('n1').agent.stop();
       await cluster.controlPlane.beginOutage();
 

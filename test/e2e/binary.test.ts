@@ -1,25 +1,25 @@
 import { existsSync } from 'node:fs';
-import { appendFile, mkdir, readdir, readFile, rm, stat, symlink, writeFile } from 'node:fs/promises';
+import { appendFile, mkdir, readdir, readFile, readlink, rm, stat, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { NOT_A_MEMBER_STATUS } from '../../agent/not-a-member.ts';
-import { VERSION } from '../../core/version.ts';
+import { NOT_A_MEMBER_STATUS } from '../../agent/control-plane/not-a-member.ts';
+import { VERSION } from '../../core/util/version.ts';
 import { issueCertificate } from '../../infra/local/certificates.ts';
 import { LabPlugin, LabStorage, mountsUnder } from '../support/lab/csi-plugin.ts';
 import {
+  builtAgent,
   describeInLab,
   type Engine,
   eventually,
   IMAGE,
   type Process,
-  ROOT,
   run,
   StarlingCli,
 } from '../support/lab/index.ts';
 import { LiveCluster } from '../support/live-cluster.ts';
 
 /** What the installer and the agent run. The agent finds the rest in sbin, where there is no Node either. */
-const TOOLS = 'nsenter unshare hostname sh env cat cut grep sort tr cmp chmod install mv rm rmdir mktemp dirname wg';
+const TOOLS = 'nsenter unshare hostname sh env cat cut grep sort tr cmp chmod install mv rm rmdir mktemp dirname wg ss';
 
 const SYSTEMCTL = '#!/bin/sh\necho "$@" >>"$DESTDIR/systemctl.log"\n';
 
@@ -41,10 +41,7 @@ function suite() {
   beforeAll(async () => {
     cluster = await LiveCluster.start('embedded', { size: 0, heartbeatMs: 2500 });
     const out = join(cluster.lab.dir, 'starling-agent');
-    [engine] = await Promise.all([
-      cluster.lab.addEngine('plain'),
-      run([process.execPath, join(ROOT, 'scripts/build-agent.mjs'), `--out=${out}`], { timeoutMs: 170_000 }),
-    ]);
+    [engine] = await Promise.all([cluster.lab.addEngine('plain'), builtAgent(out)]);
     await Promise.all(['bin', 'root', 'secrets'].map((name) => mkdir(at(name))));
     for (const tool of [...TOOLS.split(' '), 'wireguard-go']) {
       await symlink(await run(['sh', '-c', 'command -v "$0"', tool]), at('bin', tool));
@@ -58,7 +55,7 @@ function suite() {
     plugin = new LabPlugin(storage, 'plain', at('csi.sock'));
     await plugin.listen();
     joinFlags.push(`--csi-plugin=disks=unix://${plugin.socket}`, `--csi-dir=${at('csi')}`);
-  }, 240_000);
+  });
   afterAll(() => {
     plugin?.close();
     return cluster?.close();
@@ -135,10 +132,11 @@ function suite() {
     const survivors = async () => ({
       containers: await engine.docker.lines('ps', '--quiet'),
       holders: await processesNamed(`${at(BINARY)}\0hold-socket`),
+      resolvers: await processesNamed(`${at(BINARY)}\0resolve-names`),
       tunnels: (await engine.host.run(['ip', '-oneline', 'link'])).match(/\d+: sl-wg\w+/g),
     });
     const before = await survivors();
-    expect(Object.values(before).map((each) => each?.length)).toEqual([1, 1, 1]);
+    expect(Object.values(before).map((each) => each?.length)).toEqual([1, 1, 1, 1]);
     expect((await command('leave')).stderr).toMatch(/still running. Stop it first/);
 
     await appendFile(join(cluster.lab.dir, 'starling-agent/starling-agent'), 'a later release');
@@ -150,8 +148,13 @@ function suite() {
     expect((await readFile(at(BINARY))).subarray(-15).toString()).toBe('a later release');
     expect((await agent.stop()).code).toBe(0);
     await startService();
-    expect(await survivors()).toEqual(before);
-    const ask = `http.get({ socketPath: 'socket/docker.sock', path: '/services' }, (reply) => reply.pipe(process.stdout))`;
+    const { resolvers } = await eventually('the new program takes the names over', async () => {
+      const after = await survivors();
+      expect(after).toEqual({ ...before, resolvers: [expect.not.toBeOneOf(before.resolvers)] });
+      return after;
+    });
+    expect(await readlink(`/proc/${resolvers[0]}/exe`)).toBe(at(BINARY));
+    const ask = `http.get({ socketPath: 'socket/full.web/docker.sock', path: '/services' }, (reply) => reply.pipe(process.stdout))`;
     expect(await run([process.execPath, '-e', ask], { cwd: at(DATA) })).toContain('"Name":"web"');
   });
 
@@ -183,8 +186,10 @@ function suite() {
     expect(await readdir(at('secrets'))).toEqual([]);
     expect([...mountsUnder(at('csi')), ...storage.violations]).toEqual([]);
     expect(await readdir(storage.dir, { recursive: true })).toContainEqual(expect.stringMatching(/\/rows$/));
-    await eventually('the holder and wireguard-go end', async () =>
-      expect([...(await processesNamed('hold-socket')), ...(await processesNamed('wireguard-go'))]).toEqual([]),
+    await eventually('the holder, the resolver and wireguard-go end', async () =>
+      expect((await Promise.all(['hold-socket', 'resolve-names', 'wireguard-go'].map(processesNamed))).flat()).toEqual(
+        [],
+      ),
     );
   });
 

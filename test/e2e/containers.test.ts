@@ -1,20 +1,20 @@
 import { mkdir, open, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import { DEFAULT_CONFIG } from '../../agent/config/schema.ts';
 import { DockerExecutor } from '../../agent/docker/executor.ts';
+import { Engine as EngineClient } from '../../agent/engine/engine.ts';
+import { sharedAbort } from '../../agent/runtime/waiting.ts';
 import { Worker } from '../../agent/worker/worker.ts';
-import { systemClock } from '../../core/clock.ts';
 import type { ContainerSpec } from '../../core/engine/container-spec.ts';
 import type { TaskTemplate } from '../../core/engine/service-spec.ts';
-import { randomId, secureRandom } from '../../core/ids.ts';
-import type { AssignedTask, TaskSpec, TaskStatus } from '../../core/protocol.ts';
-import { isBefore, type TaskState } from '../../core/task-state.ts';
-import { MemoryStateStore, NO_SUPPLIES } from '../support/fake-executor.ts';
+import { isBefore, type TaskState } from '../../core/engine/task-state.ts';
+import type { AssignedTask, TaskSpec, TaskStatus } from '../../core/protocol/agent.ts';
+import { systemClock } from '../../core/util/clock.ts';
+import { randomId, secureRandom } from '../../core/util/ids.ts';
+import { idOf, recordingLog, specOf, taskOf } from '../agent/fixtures.ts';
+import { MemoryStateStore, NO_SECRETS } from '../support/fake-executor.ts';
 import { describeInLab, type Engine, eventually, IMAGE, Lab } from '../support/lab/index.ts';
-import { idOf, recordingLog, specOf, taskOf } from '../unit/agent/fixtures.ts';
-
-vi.setConfig({ testTimeout: 90_000, hookTimeout: 120_000 });
 
 const ENGINE_CONFIG = { labels: ['disk=ssd'], 'node-generic-resources': ['gpu=a', 'gpu=b', 'fpga=2'] };
 const SECOND = 1e9;
@@ -29,16 +29,25 @@ class TestNode {
   readonly statuses = new Map<string, TaskStatus>();
   readonly executor: DockerExecutor;
   readonly worker: Worker;
+  private readonly ending = sharedAbort();
+  private readonly engineEnd = sharedAbort();
 
   constructor(
     readonly nodeId = randomId(secureRandom),
     readonly store = new MemoryStateStore(),
     gc = DEFAULT_CONFIG.gc,
+    secretsDir?: string,
   ) {
-    const basics = { clock: systemClock, random: secureRandom, log: this.log, store };
+    const scope = { clock: systemClock, random: secureRandom, log: this.log, signal: this.ending.signal };
     const listener = { report: (id: string, status: TaskStatus) => this.statuses.set(id, status), forget: () => {} };
-    this.executor = new DockerExecutor(basics, { ...DEFAULT_CONFIG, gc, endpoint: engine.url, allow_privileged: true });
-    this.worker = new Worker({ supplies: NO_SUPPLIES, ...basics, nodeId, executor: this.executor, listener });
+    const config = { ...DEFAULT_CONFIG, gc, endpoint: engine.url, allow_privileged: true };
+    const controlPlane = { ...NO_SECRETS, file: async () => ({ data: 'eA==', isTemplate: false }) };
+    const executor = new DockerExecutor(
+      { scope, store, controlPlane, descriptionChanged: () => {} },
+      { config, engine: new EngineClient({ ...scope, signal: this.engineEnd.signal }, engine.url), secretsDir },
+    );
+    this.executor = executor;
+    this.worker = new Worker(scope, { executor, dependencies: () => executor.dependencies, store, listener });
   }
 
   run(
@@ -72,8 +81,9 @@ class TestNode {
   }
 
   async close() {
-    await this.worker.close();
-    this.executor.close();
+    this.ending.abort();
+    await this.worker.stop();
+    this.engineEnd.abort();
   }
 }
 
@@ -90,7 +100,7 @@ describeInLab('tasks on a real engine', () => {
 
   beforeEach(async () => {
     node = new TestNode();
-    await node.worker.restore();
+    await node.worker.restore(node.nodeId);
   });
   afterEach(async () => {
     await node.worker.clear();
@@ -101,27 +111,12 @@ describeInLab('tasks on a real engine', () => {
   test('a task is rejected when the engine cannot see its secrets', async ({ onTestFinished }) => {
     // A path that leads to a tmpfs for this process alone, as one does for an agent in a container.
     const folder = await open('/dev/shm');
-    const basics = { clock: systemClock, random: secureRandom, log: node.log, store: node.store };
-    const executor = new DockerExecutor(
-      basics,
-      { ...DEFAULT_CONFIG, endpoint: engine.url },
-      undefined,
-      `/proc/self/fd/${folder.fd}`,
-    );
-    const Secrets = [{ SecretID: idOf('key'), SecretName: 'key', File: { Name: 'key' } }];
-    const spec = specOf({ ContainerSpec: { Image: IMAGE, Args: ['true'], Secrets } });
-    const supplies = { ...NO_SUPPLIES, file: async () => ({ data: 'eA==', isTemplate: false }) };
-    const controller = executor.controller(
-      { id: idOf('blind'), nodeId: node.nodeId, genericResources: [], spec },
-      supplies,
-    );
-    const { signal } = new AbortController();
-    onTestFinished(async () => {
-      await controller.shutdown(signal);
-      executor.close();
-      await folder.close();
-    });
-    await expect(controller.prepare(signal)).rejects.toThrow(/the engine cannot see .* --secrets-dir/);
+    onTestFinished(() => folder.close());
+    await node.close();
+    node = new TestNode(undefined, undefined, undefined, `/proc/self/fd/${folder.fd}`);
+    await node.worker.restore(node.nodeId);
+    const task = node.run({ Secrets: [{ SecretID: idOf('key'), SecretName: 'key', File: { Name: 'key' } }] });
+    expect((await node.reaches(task, 'rejected')).error).toMatch(/the engine cannot see .* --secrets-dir/);
   });
 
   test('the node is described as the engine sees it', async () => {
@@ -300,7 +295,7 @@ describeInLab('tasks on a real engine', () => {
     await node.close();
 
     node = new TestNode(node.nodeId);
-    await node.worker.restore();
+    await node.worker.restore(node.nodeId);
     node.worker.assign({ tasks: [running.task, finished.task], specs: [running.spec, finished.spec] });
     expect((await node.reaches(running, 'running')).container).toEqual(before.container);
     await node.reaches(finished, 'complete');
@@ -316,11 +311,12 @@ describeInLab('tasks on a real engine', () => {
     await node.close();
 
     const keeper = new TestNode(node.nodeId, undefined, { ...DEFAULT_CONFIG.gc, container: false });
-    await keeper.worker.restore();
+    await keeper.worker.restore(node.nodeId);
     keeper.worker.update({ tasks: [removed.task], specs: [removed.spec], removed: [] });
     await keeper.worker.clear();
     await keeper.close();
     node = new TestNode(node.nodeId);
+    await node.worker.restore(node.nodeId);
     for (const { name } of [removed, stray]) expect((await inspect(name)).State.Status).toBe('exited');
   });
 
@@ -346,7 +342,7 @@ describeInLab('tasks on a real engine', () => {
     await registry.stop();
     await node.reaches(node.run({ Image: `${Image}:latest@${digest}` }, { desiredState: 'ready' }), 'ready');
     expect(node.log.lines.filter((line) => line.includes('not pulled'))).toEqual([]);
-  }, 90_000);
+  });
 
   test('a registry that never answers holds up neither a local image nor a shutdown', async () => {
     const listen =

@@ -83,7 +83,7 @@ function suite() {
   test('a secret gives the login, and force_pull does not settle for the copy on the node', async () => {
     const { image } = await registry.push(node.engine, 'secret:1', 'secret');
     await cluster.docker.runWith({ input: JSON.stringify(LOGIN) }, 'secret', 'create', 'login', '-');
-    await Promise.all([create('denied', image), isRejected('denied', /^No such image: .*unauthorized/)]);
+    await Promise.all([create('denied', image), isRejected('denied', /^No such image: .*unauthorized/i)]);
     await create('admitted', image, { auth: 'login' });
     await runs('admitted');
     const [id] = await node.containers('admitted');
@@ -92,7 +92,7 @@ function suite() {
     expect(await node.host.attempt(search)).toMatchObject({ stdout: '' });
 
     await Promise.all([create('content', image), create('strict', image, { force_pull: 'true' })]);
-    await Promise.all([runs('content'), isRejected('strict', /force_pull is set: .*unauthorized/)]);
+    await Promise.all([runs('content'), isRejected('strict', /force_pull is set: .*unauthorized/i)]);
   });
 
   test("lost replies leave one container, and only the agent's own image goes, even after a restart", async () => {
@@ -117,6 +117,31 @@ function suite() {
     await eventually('the unused image has gone', async () => expect(await has(image)).toBe(false));
     expect(await Promise.all([theirs.image, `${registry.address}/secret:1`].map(has))).toEqual([true, true]);
     expect(await readFile(file('agent/images.json'), 'utf8')).toContain('secret:1');
+  });
+
+  test('an image that was pulled by digest, or has lost its tag, goes too, unless an operator has tagged it', async () => {
+    const pinned = await registry.push(node.engine, 'pinned:1', 'pinned');
+    const kept = await registry.push(node.engine, 'kept:1', 'kept');
+    const { image: moving } = await registry.push(node.engine, 'moving:1', 'old');
+    const images = { pinned: `${pinned.image}@${pinned.digest}`, kept: `${kept.image}@${kept.digest}`, moving };
+    const idOf = (image: string) => local.run('image', 'inspect', '--format={{.Id}}', image);
+    const ids = await Promise.all(
+      Object.entries(images).map(async ([name, image]) => {
+        await create(name, image, { auth: 'login' });
+        await runs(name);
+        return idOf(image);
+      }),
+    );
+    await local.run('tag', images.kept, 'mine:1');
+    await registry.push(node.engine, 'moving:1', 'new');
+    await create('moved', moving, { auth: 'login' });
+    await runs('moved');
+    ids.push(await idOf(moving));
+
+    await cluster.docker.run('service', 'rm', ...Object.keys(images), 'moved');
+    await eventually('only the tagged one is left', async () =>
+      expect(await Promise.all(ids.map(has))).toEqual([false, true, false, false]),
+    );
   });
 
   test('an image is loaded from an archive, and goes after its last task', async () => {

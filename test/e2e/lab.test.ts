@@ -25,3 +25,20 @@ describeInLab('the lab', () => {
     expect(await run(['ip', 'netns', 'list'])).not.toContain(lab.name);
   });
 });
+
+describeInLab(
+  "a lab's dockerd",
+  () => {
+    test('is the newest, unless another was asked for', async () => {
+      const lab = await Lab.create();
+      onTestFinished(() => lab.close());
+      const wanted = process.env.STARLING_TEST_ENGINE ?? '28';
+      const system = await run(['dockerd', '--version']);
+      expect(await lab.hub.run(['dockerd', '--version'])).toContain(
+        wanted === 'system' ? system : `version ${wanted}.`,
+      );
+    });
+  },
+  [],
+  ['28'],
+);

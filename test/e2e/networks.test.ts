@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { built, type DockerCli, describeInLab, eventually, IMAGE } from '../support/lab/index.ts';
 import { httpGet, httpLoad, serveUdp, udpFlows } from '../support/lab/traffic.ts';
@@ -99,6 +98,13 @@ function suite(backend: Backend) {
     await sh(client, `ping -c1 -W15 -s1422 ${addressIn(web[2], '10.71.')}`);
   });
 
+  test('the nodes probe each other', async () => {
+    // On a busy machine, an emulated function may start too late for a node to answer in time.
+    const report = await eventually('all answer', () => cluster.starling.run('network', 'check', 'front'), 90_000);
+    expect(report).toContain('network front: 3 of 3 paths work.');
+    expect(report).toMatch(/^n1 +n3 +direct +[\d.]+ ms +1450$/m);
+  });
+
   test('a published port answers on every node, on loopback and from a container', async () => {
     const { host } = cluster.node('n2');
     const asked = [
@@ -112,6 +118,37 @@ function suite(backend: Backend) {
     }
     for (const task of [client, web[0], web[2]]) {
       expect(new Set(await fetchFrom(task, `${task.node.host.address}:8080`, 6))).toEqual(new Set(hostnames(web)));
+    }
+  });
+
+  test('a start-first update under load drops no request', async () => {
+    const connection = 'echo before > /tmp/said; tail -f /tmp/said | nc client 7';
+    const held = client.node.engine.docker.spawn('exec', client.id, 'sh', '-c', connection);
+    await held.waitFor(/before/);
+    const load = httpLoad(cluster.lab.hub, ingressUrls(8080));
+    const loop = 'until [ -e /tmp/stop ]; do timeout 15 wget -qO- web || echo failed; usleep 25000; done';
+    const inside = client.node.engine.docker.spawn('exec', client.id, 'sh', '-c', loop);
+    const balanced = () => web[1].node.host.run(['nft', 'list set bridge starling balanced']);
+    await eventually('n2 sees that n1 balances to its task', async () =>
+      expect(await balanced()).toContain(`${addressIn(web[1], '10.71.')} `),
+    );
+    const flags = ['--no-resolve-image', '--detach', '--update-order=start-first', '--update-parallelism=0'];
+    // Without a check, a task counts as running before its server listens.
+    const check = ['--health-cmd=wget -qO- 127.0.0.1', '--health-interval=1s', '--health-retries=100'];
+    await docker.run('service', 'update', ...flags, ...check, 'web');
+    const before = web;
+    const haveStopped = async () => {
+      const ids = (await cluster.containers('web')).flat();
+      expect(before.filter(({ id }) => ids.includes(id))).toEqual([]);
+    };
+    // A task that is still called may take half a minute to withdraw.
+    await eventually('the old tasks have stopped', haveStopped, 90_000);
+    web = await running('web', [1, 1, 1]);
+    await sh(client, 'touch /tmp/stop; echo after >> /tmp/said');
+    // The connection to a virtual IP has outlasted every reload of the rules.
+    await held.waitFor(/after/);
+    for (const { stdout } of await Promise.all([load.stop(), inside.finish()])) {
+      expect([...new Set(stdout.trim().split('\n'))].sort()).toEqual(hostnames([...before, ...web]));
     }
   });
 
@@ -188,6 +225,7 @@ function suite(backend: Backend) {
       const [echo] = await running('echo', [0, 1, 0]);
       await serveUdp(echo.node.host, echo.pid, 53, round);
       for (const address of addresses) await flows.waitFor(new RegExp(`${address} ${round}`), 30_000);
+      expect(await echo.node.host.run(['nft', 'list set bridge starling balanced'])).toContain(`${echo.addresses[0]} `);
       if (round === 'first') await echo.node.engine.docker.run('rm', '--force', echo.id);
     }
     await flows.stop();
@@ -195,16 +233,9 @@ function suite(backend: Backend) {
 
   test.concurrent('a plain container joins an attachable network, and a service can use the host’s', async () => {
     const { engine, host } = cluster.node('n3');
-    // Queries to a resolver on the host's loopback never pass the bridge.
-    const gateway = await engine.docker.run(
-      'network',
-      'inspect',
-      '--format={{(index .IPAM.Config 0).Gateway}}',
-      'front',
-    );
-    const flags = /^nameserver (?!127\.)\d+\./m.test(readFileSync('/etc/resolv.conf', 'utf8'))
-      ? []
-      : [`--dns=${gateway}`];
+    const format = '--format={{(index .IPAM.Config 0).Gateway}}';
+    // The lab's hosts have no resolver. names.test.ts gives them one, and needs no `--dns`.
+    const flags = [`--dns=${await engine.docker.run('network', 'inspect', format, 'front')}`];
     const plain = ['run', '--rm', '--network=front', ...flags, IMAGE, 'sh', '-c', 'wget -qO- client && hostname -i'];
     const first = await engine.docker.lines(...plain);
     expect(first).toEqual([client.hostname, expect.stringMatching(/^10\.71\.0\./)]);
@@ -277,31 +308,6 @@ function suite(backend: Backend) {
       expect(capture.stdout).toContain('postcard');
     });
     expect((await capture.stop()).stdout).not.toContain('secret');
-  });
-
-  test('a start-first update under load drops no request', async () => {
-    const connection = 'echo before > /tmp/said; tail -f /tmp/said | nc client 7';
-    const held = client.node.engine.docker.spawn('exec', client.id, 'sh', '-c', connection);
-    await held.waitFor(/before/);
-    const load = httpLoad(cluster.lab.hub, ingressUrls(8080));
-    const loop = 'until [ -e /tmp/stop ]; do timeout 15 wget -qO- web || echo failed; usleep 25000; done';
-    const inside = client.node.engine.docker.spawn('exec', client.id, 'sh', '-c', loop);
-    const flags = ['--no-resolve-image', '--detach', '--update-order=start-first', '--update-parallelism=0'];
-    // Without a check, a task counts as running before its server listens.
-    const check = ['--health-cmd=wget -qO- 127.0.0.1', '--health-interval=1s', '--health-retries=100'];
-    await docker.run('service', 'update', ...flags, ...check, 'web');
-    const before = web;
-    await eventually('the old tasks have stopped', async () => {
-      const ids = (await cluster.containers('web')).flat();
-      expect(before.filter(({ id }) => ids.includes(id))).toEqual([]);
-    });
-    web = await running('web', [1, 1, 1]);
-    await sh(client, 'touch /tmp/stop; echo after >> /tmp/said');
-    // The connection to a virtual IP has outlasted every reload of the rules.
-    await held.waitFor(/after/);
-    for (const { stdout } of await Promise.all([load.stop(), inside.finish()])) {
-      expect([...new Set(stdout.trim().split('\n'))].sort()).toEqual(hostnames([...before, ...web]));
-    }
   });
 
   test('with the control plane away, an agent rebuilds what the host has lost', async () => {

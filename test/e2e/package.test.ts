@@ -1,10 +1,10 @@
 import { mkdir, readdir, readFile, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { VERSION } from '../../core/version.ts';
+import { VERSION } from '../../core/util/version.ts';
 import { describeInLab, Lab, ROOT, run } from '../support/lab/index.ts';
 
-describeInLab('the package, packed from a fresh copy and installed elsewhere', suite, ['git', 'npm']);
+describeInLab('the package, packed from a fresh copy and installed elsewhere', suite, ['git', 'npm', 'curl']);
 
 function suite() {
   let lab: Lab;
@@ -37,13 +37,22 @@ function suite() {
       expect(notices).toMatch(/^dockerode \S+ \(Apache-2.0\)\s+Apache License/m);
       expect(notices).not.toMatch(/^vitest /m);
     }
+    expect(await readFile(join(folder, 'dist/ui/notices.txt'), 'utf8')).toMatch(/^preact \S+ \(MIT\)/m);
   });
 
-  test('starling up runs a service', async () => {
+  test("builds the agent's executable, as `starling host add` does", async () => {
+    const build = [bin('starling'), 'host', 'build-agent', `--out=${at('agent')}`];
+    await lab.hub.run(build, { env: { XDG_CACHE_HOME: at('cache') }, timeoutMs: 110_000 });
+    expect(await lab.hub.run([at('agent/starling-agent'), '--version'])).toBe(VERSION);
+  });
+
+  test('starling up runs a service, and serves the dashboard', async () => {
     const host = await lab.addHost('user');
     const up = host.spawn([bin('starling'), 'up', '--example'], { cwd: host.dir });
     const [, url = ''] = await up.waitFor(/The example answers at (\S+)/, 100_000);
     expect(await host.run(['busybox', 'wget', '-qO-', url])).toContain('Hello from Starling');
+    const [, dashboard = ''] = await up.waitFor(/The dashboard is at (\S+)/);
+    expect(await host.run(['curl', '--silent', '--insecure', dashboard])).toContain('<title>Starling</title>');
     expect((await up.interrupt()).code).toBe(0);
   });
 }

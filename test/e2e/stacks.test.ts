@@ -68,7 +68,7 @@ async function socketOf(service: string, node: LiveNode) {
 async function holdersOn({ host }: LiveNode) {
   const pids = (await readdir('/proc')).filter((name) => /^\d+$/.test(name));
   const folders = await Promise.all(pids.map((pid) => readlink(`/proc/${pid}/cwd`).catch(() => '')));
-  return pids.filter((_, at) => folders[at] === join(host.dir, 'agent/socket')).map(Number);
+  return pids.filter((_, at) => folders[at].startsWith(join(host.dir, 'agent/socket/full.tool'))).map(Number);
 }
 
 function stackDeploys() {
@@ -150,6 +150,21 @@ function clientsFindIt() {
     expect(await fetchPage(`${site}/uploads.ini`)).toBe((await readFile(join(EXAMPLE, 'uploads.ini'), 'utf8')).trim());
   });
 
+  test.concurrent("the proxy's socket only reads, and the trail has what it was refused", async () => {
+    const { id, inside } = await socketOf('admin_proxy', manager);
+    for (const call of [
+      ['service', 'rm', 'admin_web'],
+      ['swarm', 'join-token', 'manager'],
+      ['kill', id],
+    ]) {
+      expect((await inside.attempt(...call)).stderr).toMatch(/this socket is read-only/);
+    }
+    await eventually('the refusals are recorded', async () => {
+      const listed = await cluster.starling.run('audit', '--token=service:admin_proxy', '--since=1h');
+      expect(listed).toMatch(/service:admin_proxy +[\d.]+ +socket.call +DELETE \/services\/admin_web +- +refused/);
+    });
+  });
+
   test.concurrent("Prometheus finds the tasks, services and nodes through the proxy's socket", async () => {
     const { socketPath } = await socketOf('admin_proxy', manager);
     const { hub } = cluster.lab;
@@ -225,6 +240,22 @@ function socketServes() {
     expect(await seen()).toBe('map[]');
     await inside.run('node', 'update', '--label-add=disk=ssd', 'n3');
     expect(await seen()).toBe('map[disk:ssd]');
+    const trail = JSON.parse(await cluster.starling.run('audit', '--token=service:tool', '--limit=600', '--json'));
+    expect(trail).toContainEqual(expect.objectContaining({ Action: 'node.update', Outcome: 'ok' }));
+    expect(trail).toContainEqual(expect.objectContaining({ Object: `POST /containers/${id}/exec` }));
+  });
+
+  test('the label takes the full socket from a running service, on a worker too', async () => {
+    const mount = '--mount=type=bind,src=/var/run/docker.sock,dst=/var/run/docker.sock';
+    await cluster.createSleeper('reader', '--constraint=node.hostname==n2', mount);
+    await cluster.untilSpread('reader', [0, 1, 0]);
+    await docker.run('service', 'update', '--detach', '--label-add=starling.socket=read-only', 'reader');
+    await eventually('its new task can only read', async () => {
+      const { id, inside } = await socketOf('reader', cluster.node('n2'));
+      expect(await inside.lines('ps', '--quiet', '--no-trunc', '--filter=name=reader')).toEqual([id]);
+      expect((await inside.attempt('exec', id, 'true')).stderr).toMatch(/this socket is read-only/);
+    });
+    await docker.run('service', 'rm', 'reader');
   });
 
   test("overlays are the cluster's and bridges the engine's, in one list", async () => {

@@ -1,7 +1,16 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { DockerCli, describeInLab, type Host, Lab, type Process, run, StarlingCli } from '../support/lab/index.ts';
+import {
+  DockerCli,
+  describeInLab,
+  eventually,
+  type Host,
+  Lab,
+  type Process,
+  run,
+  StarlingCli,
+} from '../support/lab/index.ts';
 
 const READY = /Ctrl-C stops it/;
 
@@ -28,6 +37,7 @@ describeInLab('starling up --example', () => {
   test('with no engine running, runs its own; Ctrl-C stops it all, and the next start carries on', async () => {
     const host = await lab.addHost('bare');
     const starling = await StarlingCli.on(host);
+    await host.run(['ip', 'address', 'add', '2001:db8::7/64', 'dev', 'eth0', 'nodad']);
     const first = starling.spawn('up', '--example');
     expect((await visitExample(host, first)).page).toContain('Hello from Starling');
 
@@ -54,6 +64,13 @@ describeInLab('starling up --example', () => {
     const third = starling.spawn('up', '--example');
     await third.waitFor(READY);
     expect(await docker.run('service', 'ls', '--quiet')).toBe('');
+    await docker.run('network', 'create', '--driver=overlay', '--attachable', 'front');
+    await docker.run('service', 'create', '--detach', '--no-resolve-image', '--replicas=0', '-p9090:80', 'none');
+    await eventually('the resolver and the IPv6 proxy run', async () => {
+      const pids = (await run(['ip', 'netns', 'pids', host.namespace])).split('\n');
+      const commands = pids.map((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8')).join();
+      expect(commands.match(/proxy-ipv6|resolve-names/g)?.sort()).toEqual(['proxy-ipv6', 'resolve-names']);
+    });
     await expectCleanStop(third);
     expect(await run(['ip', 'netns', 'pids', host.namespace])).toBe('');
   });
@@ -81,13 +98,20 @@ describeInLab('starling up --example', () => {
     expect((await visitExample(host, second)).page).toBe(page);
     expect(await engine.docker.lines('ps', '--quiet')).toEqual(containers);
     expect(existsSync(join(host.dir, '.starling/engine'))).toBe(false);
+    const docker = await starling.docker();
+    await docker.run('service', 'update', '--detach', '--no-resolve-image', '--force', 'example');
+    await eventually('that engine runs the next task', async () =>
+      expect(await engine.docker.lines('ps', '--quiet')).toEqual([expect.not.toBeOneOf(containers)]),
+    );
     await expectCleanStop(second);
   });
 
-  test('an engine named with --docker-host is never swapped for another', async () => {
+  test('an engine named with --docker-host is never swapped for another, and the cluster is no engine', async () => {
     const starling = await StarlingCli.on(lab.hub);
-    const { code, stderr } = await starling.attempt('up', `--docker-host=unix://${lab.dir}/none.sock`);
-    expect(stderr).toMatch(/No Docker engine answers at .*none\.sock/);
-    expect(code).toBe(1);
+    for (const socket of [`${lab.dir}/none.sock`, `${lab.hub.dir}/.starling/docker.sock`]) {
+      const { code, stderr } = await starling.attempt('up', `--docker-host=unix://${socket}`);
+      expect(stderr).toContain(`No Docker engine answers at unix://${socket}`);
+      expect(code).toBe(1);
+    }
   });
 });

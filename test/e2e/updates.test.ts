@@ -43,6 +43,10 @@ function suite(backend: Backend) {
     await cluster.untilReplicas('edge', '2/2');
 
     expect(await update('--env-add=RELEASE=2', 'edge')).toMatchObject({ code: 0 });
+    // For a global service the CLI counts only the nodes that already have a new task, so it can return early.
+    await eventually('the update has ended', async () =>
+      expect(await inspect('edge', '{{.UpdateStatus.State}}')).toBe('completed'),
+    );
     const containers = await cluster.untilSpread('edge', [1, 1]);
     for (const [at, { engine }] of cluster.nodes.entries()) {
       expect(await engine.docker.run('exec', containers[at][0], 'sh', '-c', 'echo $RELEASE')).toBe('2');

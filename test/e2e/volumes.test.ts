@@ -1,7 +1,7 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
-import { confirmUnmounted } from '../../agent/csi/grpc/mount-points.ts';
+import { confirmUnmounted } from '../../agent/csi/client/mount-points.ts';
 import { LabPlugin, LabStorage, mountsUnder } from '../support/lab/csi-plugin.ts';
 import { type DockerCli, describeInLab, eventually, type Host, IMAGE } from '../support/lab/index.ts';
 import { run } from '../support/lab/process.ts';

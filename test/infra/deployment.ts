@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type BuildOptions, build } from 'esbuild';
-import { digest } from '../../core/ids.ts';
+import { digest } from '../../core/util/ids.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import { ROOT } from '../support/lab/index.ts';
 import { evaluate, exclusively, installPlatform, REQUIRE_BANNER } from './graph.ts';
@@ -48,7 +48,7 @@ async function sourceOf({ entryPoints }: BuildOptions): Promise<string> {
   return outputFiles.map(({ text }) => text).join('');
 }
 
-async function cached(inputs: string[], make: (into: string) => Promise<void>): Promise<string> {
+export async function cached(inputs: string[], make: (into: string) => Promise<void>): Promise<string> {
   const dir = join(CACHE, digest(inputs.join('\0')).slice(-20));
   if (existsSync(dir)) return dir;
   await exclusively(CACHE, async () => {

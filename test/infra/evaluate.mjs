@@ -45,6 +45,18 @@ await runtime.setMocks({
   },
 });
 
+// The mocks are not told of a resource's place in the graph, so it is read from the call that registers it.
+const monitor = runtime.getMonitor();
+const register = monitor.registerResource.bind(monitor);
+monitor.registerResource = (request, done) =>
+  register(request, (error, reply) => {
+    const resource = graph.resources.find(
+      ({ type, label }) => type === request.getType() && label === request.getName(),
+    );
+    if (resource) Object.assign(resource, { urn: reply.getUrn(), after: request.getDependenciesList() });
+    done(error, reply);
+  });
+
 graph.app = Object.assign(globalThis.$app, { stage }, config.app({ stage }));
 await runtime.runInPulumiStack(async () => {
   output(await run(config.run)).apply((outputs) => Object.assign(graph, { outputs }));

@@ -2,13 +2,13 @@ import { once } from 'node:events';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { build, type Plugin } from 'esbuild';
 import { z } from 'zod';
-import { lockFolder } from '../../agent/folder-lock.ts';
-import { digest } from '../../core/ids.ts';
+import { digest } from '../../core/util/ids.ts';
 import manifest from '../../package.json' with { type: 'json' };
+import { lockFolder } from '../../platform/folder-lock.ts';
 import { eventually, ROOT, run } from '../support/lab/index.ts';
 import { Graph } from './graph-schema.ts';
 
@@ -20,8 +20,16 @@ const __dirname = import.meta.dirname;`;
 
 const Call = z.object({
   method: z.enum(['Provider.Aws.Bootstrap', 'Runtime.Build']),
-  params: z.tuple([z.object({ functionID: z.string().default(''), handler: z.string().default('') })]),
+  params: z.tuple([
+    z.object({
+      functionID: z.string().default(''),
+      handler: z.string().default(''),
+      copyFiles: Graph.shape.copiedFiles.default([]),
+    }),
+  ]),
 });
+
+type Packages = Pick<Graph, 'handlers' | 'copiedFiles'>;
 
 /** Test files run side by side, in processes of their own. */
 export async function exclusively(dir: string, step: () => Promise<void>): Promise<void> {
@@ -55,9 +63,9 @@ async function installIfStale(): Promise<void> {
 export async function evaluate(stage: string): Promise<Graph> {
   // Inside the platform, so that the program finds the platform's packages.
   const work = await mkdtemp(join(PLATFORM, 'evaluation-'));
-  const handlers: Graph['handlers'] = {};
+  const packages: Packages = { handlers: {}, copiedFiles: [] };
   const cli = createServer(async (request, response) => {
-    const reply = await answerCall(await json(request), work, handlers).catch((error: unknown) => ({
+    const reply = await answerCall(await json(request), work, packages).catch((error: unknown) => ({
       error: String(error),
     }));
     response.end(JSON.stringify(reply));
@@ -68,7 +76,7 @@ export async function evaluate(stage: string): Promise<Graph> {
     await bundleProgram(program, work);
     const SST_SERVER = `http://127.0.0.1:${(cli.address() as AddressInfo).port}`;
     await run([process.execPath, program, stage, result], { env: { SST_SERVER }, timeoutMs: 120_000 });
-    return Graph.parse({ ...JSON.parse(await readFile(result, 'utf8')), handlers });
+    return Graph.parse({ ...JSON.parse(await readFile(result, 'utf8')), ...packages });
   } finally {
     cli.close();
     await rm(work, { recursive: true });
@@ -76,11 +84,12 @@ export async function evaluate(stage: string): Promise<Graph> {
 }
 
 /** Stands in for the `sst` command, which the components call to find their bucket and to bundle a handler. */
-async function answerCall(body: unknown, work: string, handlers: Graph['handlers']): Promise<object> {
+async function answerCall(body: unknown, work: string, { handlers, copiedFiles }: Packages): Promise<object> {
   const { method, params } = Call.parse(body);
   if (method === 'Provider.Aws.Bootstrap') return { result: { asset: 'assets', state: 'state' } };
-  const [{ functionID, handler }] = params;
+  const [{ functionID, handler, copyFiles }] = params;
   handlers[functionID] = handler;
+  copiedFiles.push(...copyFiles.map(({ from, to }) => ({ from: relative(ROOT, from), to })));
   // No resource depends on what is in it. `bundlesOf` makes the real one.
   const out = await mkdtemp(join(work, 'bundle-'));
   await writeFile(join(out, 'bundle.mjs'), '');

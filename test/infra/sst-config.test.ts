@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { parseToken } from '../../core/credentials.ts';
+import { parseToken } from '../../core/protocol/credentials.ts';
 import { readEnvironment } from '../../functions/handlers/lambda/environment.ts';
 import { Process, ROOT } from '../support/lab/index.ts';
 import { graphOf } from './deployment.ts';
@@ -94,6 +94,18 @@ describe('a production deployment', () => {
     ]);
   });
 
+  test('makes the URL and its permissions one after another, and as the resources that the first release made', () => {
+    const chain = ['Url', 'PublicFunctionUrlAccess', 'InvokeFunction'].map((name) => named(`ApiHandler${name}`));
+    // Pulumi replaces a resource whose URN changes, and a new URL would cut every node off.
+    expect(chain.map(({ urn }) => String(urn).split('::').slice(2).join('::'))).toEqual([
+      'sst:aws:Function$aws:lambda/functionUrl:FunctionUrl::ApiHandlerUrl',
+      'sst:aws:Function$aws:lambda/permission:Permission::ApiHandlerPublicFunctionUrlAccess',
+      'sst:aws:Function$aws:lambda/permission:Permission::ApiHandlerInvokeFunction',
+    ]);
+    expect(chain[1]?.after).toContain(chain[0]?.urn);
+    expect(chain[2]?.after).toContain(chain[1]?.urn);
+  });
+
   test('reads the stream from its start, and gives up on a bad batch', () => {
     const { streamArn } = named('StateTable');
     expect(all('EventSourceMapping').filter(({ eventSourceArn }) => eventSourceArn === streamArn)).toMatchObject([
@@ -102,7 +114,8 @@ describe('a production deployment', () => {
         startingPosition: 'TRIM_HORIZON',
         functionResponseTypes: ['ReportBatchItemFailures'],
         maximumRetryAttempts: 5,
-        destinationConfig: { onFailure: { destinationArn: named('StreamDeadLettersQueue').arn } },
+        parallelizationFactor: 1,
+        destinationConfig: { onFailure: { destinationArn: named('WorkDeadLettersQueue').arn } },
       },
     ]);
   });
@@ -117,6 +130,7 @@ describe('a production deployment', () => {
       functionName: lambda('Work').arn,
       functionResponseTypes: ['ReportBatchItemFailures'],
       maximumBatchingWindowInSeconds: 0,
+      scalingConfig: { maximumConcurrency: 2 },
     });
     expect(all('FunctionRecursionConfig')).toMatchObject([
       { functionName: lambda('Work').name, recursiveLoop: 'Allow' },
@@ -135,8 +149,10 @@ describe('a production deployment', () => {
       named('StateTable').arn,
       named('ChatterTable').arn,
     ]);
+    const keys = `arn:aws:ssm:eu-west-1:000000000000:parameter/starling/cluster-keys/${named('ChatterTable').name}/*`;
     const controllers = [
       ...tables,
+      `ssm:GetParameter on ${keys}`,
       ...grants(['sqs:SendMessage'], [named('WorkQueue').arn, NODE_QUEUES]),
       `sqs:DeleteQueue on ${NODE_QUEUES}`,
     ];
@@ -144,15 +160,17 @@ describe('a production deployment', () => {
       Api: [
         ...tables,
         ...grants(['sqs:CreateQueue', 'sqs:TagQueue', 'sqs:SendMessage'], [NODE_QUEUES]),
-        `dynamodb:Scan on ${named('StateTable').arn}`,
+        ...grants(['dynamodb:Scan'], [named('StateTable').arn, named('ChatterTable').arn]),
+        ...grants(['ssm:GetParameter', 'ssm:PutParameter', 'ssm:DeleteParameter'], [keys]),
         `sts:AssumeRole on ${named('NodeRole').arn}`,
+        'lambda:GetAccountSettings on *',
       ],
       Stream: [
         ...controllers,
         ...grants(dynamodb('DescribeStream', 'GetRecords', 'GetShardIterator', 'ListStreams'), [
           String(named('StateTable').streamArn),
         ]),
-        `sqs:SendMessage on ${named('StreamDeadLettersQueue').arn}`,
+        `sqs:SendMessage on ${named('WorkDeadLettersQueue').arn}`,
       ],
       Work: [
         ...controllers,
@@ -185,14 +203,21 @@ describe('a production deployment', () => {
     const watched = alarms.map(({ metricName, dimensions }) => `${metricName} ${Object.values(Object(dimensions))}`);
     expect(watched.sort()).toEqual(
       [
-        ...['Work', 'Stream'].map((it) => `ApproximateNumberOfMessagesVisible ${named(`${it}DeadLettersQueue`).name}`),
-        ...HANDLERS.map((handler) => `Errors ${lambda(handler).name}`),
+        `ApproximateNumberOfMessagesVisible ${named('WorkDeadLettersQueue').name}`,
         `IteratorAge ${lambda('Stream').name}`,
         `Throttles ${lambda('Api').name}`,
-        'LoggedErrors production',
+        'Failures ',
       ].sort(),
     );
     for (const { alarmActions } of alarms) expect(alarmActions).toEqual([graph.outputs.alarmTopic]);
+
+    const { namespace, metricName } = named('FailuresAlarm');
+    for (const handler of HANDLERS) {
+      expect(named(`${handler}Failures`)).toMatchObject({
+        logGroupName: named(`${handler}HandlerLogGroup`).name,
+        metricTransformation: { namespace, name: metricName, value: '1' },
+      });
+    }
   });
 
   test('prints the command to run next, with the token that the functions will accept', () => {

@@ -1,28 +1,25 @@
-import { volumeContribution } from '../../agent/csi/engine-volumes.ts';
-import type { Contribution } from '../../agent/docker/dependency.ts';
-import type { DocumentName, StateStore } from '../../agent/state-store.ts';
-import { Latch, unlessAborted } from '../../agent/waiting.ts';
+import { attachmentsIn, type Contribution, type TaskDependencies } from '../../agent/contracts/dependency.ts';
+import { type Executor, exitError, type Rerun, type TaskController } from '../../agent/contracts/executor.ts';
+import type { NodeContext } from '../../agent/contracts/module.ts';
 import {
   containerNameOf,
   containerSpecOf,
-  type Executor,
-  exitError,
   type Observation,
-  type Rerun,
-  type Supplies,
   type Task,
-  type TaskController,
   TaskFailure,
-} from '../../agent/worker/executor.ts';
-import { expandTask, fetchFiles, type TaskFile } from '../../agent/worker/supplies.ts';
-import { type Clock, sleep } from '../../core/clock.ts';
+} from '../../agent/contracts/task.ts';
+import type { SecretSource } from '../../agent/control-plane/client.ts';
+import { expandTask, fetchFiles, type TaskFile } from '../../agent/docker/templates.ts';
+import type { DocumentName, StateStore } from '../../agent/runtime/state-store.ts';
+import { Latch, unlessAborted } from '../../agent/runtime/waiting.ts';
 import type { NodeDescription } from '../../core/engine/node.ts';
 import { toMilliseconds } from '../../core/engine/scalars.ts';
 import { DEFAULT_STOP_GRACE_NANOS } from '../../core/engine/service-spec.ts';
-import type { ExecItem } from '../../core/exec.ts';
-import type { LogLine, LogOptions } from '../../core/logs.ts';
-import type { RegistryLogin } from '../../core/protocol.ts';
-import { fileReferences } from '../../core/task-files.ts';
+import { fileReferences } from '../../core/engine/task-files.ts';
+import type { RegistryLogin } from '../../core/protocol/agent.ts';
+import type { ExecItem } from '../../core/protocol/exec.ts';
+import type { LogLine, LogOptions } from '../../core/protocol/logs.ts';
+import { type Clock, sleep } from '../../core/util/clock.ts';
 import { FakeLog } from './fake-log.ts';
 
 /** An agent's data folder, in memory. Give the same one to the next agent to restart a node. */
@@ -39,11 +36,7 @@ export class MemoryStateStore implements StateStore {
 }
 
 /** For a worker with no control plane. */
-export const NO_SUPPLIES: Supplies = {
-  file: async () => undefined,
-  login: async () => undefined,
-  volumes: { acquire: async () => [], release: () => {}, checkRerun: () => {} },
-};
+export const NO_SECRETS: SecretSource = { file: async () => undefined, login: async () => undefined };
 
 /** How an image and its containers behave. By default everything succeeds and takes no time. */
 export interface ImageBehaviour {
@@ -83,6 +76,7 @@ export interface FakeContainer {
 /** An engine in memory. Like a real one, it keeps its containers when an agent goes and another comes. */
 export class FakeExecutor implements Executor {
   description: NodeDescription;
+  features: string[] = [];
   /** The ID of the task behind every container ever started, in order. */
   readonly starts: string[] = [];
   /** Likewise for every later start of a container that had ended. */
@@ -92,6 +86,7 @@ export class FakeExecutor implements Executor {
   readonly #containers = new Map<string, FakeContainer>();
   #changed = new Latch();
   #isReachable = true;
+  #secrets = NO_SECRETS;
   #engineWatcher = () => {};
 
   constructor(clock: Clock, description: Partial<NodeDescription> = {}) {
@@ -124,8 +119,11 @@ export class FakeExecutor implements Executor {
     this.#engineWatcher();
   }
 
-  watchEngine(listener: () => void): void {
-    this.#engineWatcher = listener;
+  /** Makes it this agent's executor. */
+  open(node: NodeContext): this {
+    this.#secrets = node.controlPlane;
+    this.#engineWatcher = node.descriptionChanged;
+    return this;
   }
 
   setImage(image: string, behaviour: ImageBehaviour): void {
@@ -159,17 +157,13 @@ export class FakeExecutor implements Executor {
     return structuredClone(this.description);
   }
 
-  controller(task: Task, supplies: Supplies): TaskController {
+  controller(task: Task, dependencies: TaskDependencies): TaskController {
     return {
-      prepare: (signal) => this.#prepare(task, supplies, signal),
-      start: (signal) => this.#start(task, supplies, signal),
+      prepare: (signal) => this.#prepare(task, dependencies, signal),
+      start: (signal) => this.#start(task, dependencies, signal),
       wait: (signal) => this.#watch(task, signal, () => false),
-      prepareRerun: (signal) => this.#prepareRerun(task, supplies, signal),
-      shutdown: async (signal) => {
-        const observation = await this.#stop(task.id, signal);
-        supplies.volumes.release(task);
-        return observation;
-      },
+      prepareRerun: (signal) => this.#prepareRerun(task, dependencies, signal),
+      shutdown: (signal) => this.#stop(task.id, signal),
       remove: async () => {
         this.#reach();
         this.destroy(task.id);
@@ -208,26 +202,26 @@ export class FakeExecutor implements Executor {
     await Promise.all(strays.map(({ task }) => this.#stop(task.id, signal).then(() => this.destroy(task.id))));
   }
 
-  async #prepare(task: Task, supplies: Supplies, signal: AbortSignal): Promise<Observation> {
+  async #prepare(task: Task, dependencies: TaskDependencies, signal: AbortSignal): Promise<Observation> {
     this.#reach();
     const existing = this.#containers.get(task.id);
     if (existing !== undefined) return observe(existing);
     const image = containerSpecOf(task).Image ?? '';
+    const expanded = await expandTask(task, () => this.describe());
+    const contributions = await dependencies.prepare(expanded, signal);
     const { pullMs, pullError } = this.#images.get(image) ?? {};
     await this.#pass(pullMs, signal);
     if (pullError !== undefined) throw new TaskFailure(`No such image: ${image}: ${pullError}`);
     const name = containerNameOf(task);
-    const expanded = await expandTask(task, () => this.describe());
-    const files = await fetchFiles(expanded, supplies, () => this.describe());
-    const login = task.spec.login === undefined ? undefined : await supplies.login(task.id);
-    const volumes = volumeContribution(expanded, await supplies.volumes.acquire(task, signal));
+    const files = await fetchFiles(expanded, this.#secrets, () => this.describe());
+    const login = task.spec.login === undefined ? undefined : await this.#secrets.login(task.id);
     const container: FakeContainer = {
       id: `container-${task.id}`,
       name,
       image,
-      task: expanded,
+      task: { ...expanded, attachments: attachmentsIn(contributions) },
       files,
-      volumes,
+      volumes: Object.assign({}, ...contributions.filter(({ devices }) => devices)),
       login,
       state: 'created',
       exitCode: 0,
@@ -238,23 +232,23 @@ export class FakeExecutor implements Executor {
     return observe(container);
   }
 
-  async #start(task: Task, supplies: Supplies, signal: AbortSignal): Promise<Observation> {
+  async #start(task: Task, dependencies: TaskDependencies, signal: AbortSignal): Promise<Observation> {
     this.#reach();
     const container = this.#containers.get(task.id);
     if (container?.state === 'created') {
-      await supplies.volumes.acquire(task, signal);
+      await dependencies.confirm(signal);
       this.starts.push(task.id);
       this.#run(container);
     }
     return this.#watch(task, signal, ({ health }) => health !== 'starting');
   }
 
-  async #prepareRerun(task: Task, supplies: Supplies, signal: AbortSignal): Promise<Rerun> {
+  async #prepareRerun(task: Task, dependencies: TaskDependencies, signal: AbortSignal): Promise<Rerun> {
     this.#reach();
     const container = this.#containers.get(task.id);
     if (container === undefined) throw new TaskFailure('the container no longer exists');
     if (container.files.length < fileReferences(containerSpecOf(task)).length) throw new TaskFailure('no secrets');
-    await supplies.volumes.acquire(task, signal);
+    await dependencies.restore(signal);
     return async () => {
       this.#reach();
       this.reruns.push(task.id);

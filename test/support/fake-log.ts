@@ -1,6 +1,6 @@
-import { Latch, unlessAborted } from '../../agent/waiting.ts';
-import type { Clock } from '../../core/clock.ts';
-import type { LogLine, LogOptions } from '../../core/logs.ts';
+import { Latch, unlessAborted } from '../../agent/runtime/waiting.ts';
+import type { LogLine, LogOptions } from '../../core/protocol/logs.ts';
+import type { Clock } from '../../core/util/clock.ts';
 
 /** A fake container's log. It shows how far it has been read, and by how many. */
 export class FakeLog {

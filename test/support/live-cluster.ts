@@ -5,12 +5,14 @@ import {
   built,
   type DockerCli,
   type Engine,
+  type EngineOptions,
   type Environment,
   eventually,
   type Host,
   IMAGE,
   Lab,
   type Process,
+  type RouterOptions,
   StarlingCli,
 } from './lab/index.ts';
 
@@ -21,10 +23,18 @@ const PORT = 2378;
 
 interface Shape {
   size?: number;
+  /** For n1, n2 and so on. */
+  engines?: EngineOptions[];
+  /** NAT routers by name, each with the names of the nodes behind it. */
+  routers?: Record<string, RouterOptions & { nodes: string[] }>;
   /** Without it, the backend's own default. */
   heartbeatMs?: number;
   /** Given to a node's agent each time that it starts. */
   agentFlags?: (host: Host) => string[];
+  /** Only on the embedded backend. */
+  serverFlags?: (hub: Host) => string[];
+  /** For the agents and the embedded server. */
+  env?: Environment;
 }
 
 interface ControlPlane {
@@ -47,7 +57,7 @@ export class LiveNode {
   constructor(
     readonly engine: Engine,
     private readonly server: string,
-    private readonly trust: Environment,
+    private readonly env: Environment,
     private readonly flags: string[] = [],
   ) {
     this.host = engine.host;
@@ -66,7 +76,7 @@ export class LiveNode {
       ...this.flags,
       ...flags,
     ];
-    this.agent = this.host.spawn(command, { env: this.trust });
+    this.agent = this.host.spawn(command, { env: this.env });
   }
 
   /** The IDs of a service's running containers, sorted, as the engine itself tells them. */
@@ -102,19 +112,26 @@ export class LiveCluster {
   private static async assemble(
     lab: Lab,
     backend: Backend,
-    { size = 3, heartbeatMs, agentFlags }: Shape,
+    { size = 3, engines: engineOptions = [], routers = {}, heartbeatMs, agentFlags, serverFlags, env }: Shape,
   ): Promise<LiveCluster> {
     const server = `https://${lab.hub.address}:${PORT}`;
+    for (const [name, options] of Object.entries(routers)) await lab.addRouter(name, options);
+    const addEngine = (name: string, options?: EngineOptions): Promise<Engine> => {
+      const site = Object.keys(routers).find((router) => routers[router].nodes.includes(name));
+      return lab.addEngine(name, options, site === undefined ? undefined : lab.router(site));
+    };
     const [controlPlane, engines] = await Promise.all([
-      backend === 'aws' ? startEmulatedAws(lab) : startEmbedded(lab),
-      Promise.all(Array.from({ length: size }, (_, index) => lab.addEngine(`n${index + 1}`))),
+      backend === 'aws' ? startEmulatedAws(lab) : startEmbedded(lab, PORT, serverFlags?.(lab.hub), env),
+      Promise.all(Array.from({ length: size }, (_, index) => addEngine(`n${index + 1}`, engineOptions[index]))),
       built('starling-agent'),
     ]);
     const { trust, adminToken } = controlPlane;
     const starling = await StarlingCli.on(lab.hub, { ...trust, STARLING_SERVER: server, STARLING_TOKEN: adminToken });
     const docker = await starling.docker();
     if (heartbeatMs) await docker.run('swarm', 'update', `--dispatcher-heartbeat=${heartbeatMs}ms`);
-    const nodes = engines.map((engine) => new LiveNode(engine, server, trust, agentFlags?.(engine.host)));
+    const nodes = engines.map(
+      (engine) => new LiveNode(engine, server, { ...trust, ...env }, agentFlags?.(engine.host)),
+    );
     for (const [index, node] of nodes.entries()) {
       await node.startAgent(await docker.run('swarm', 'join-token', '--quiet', index === 0 ? 'manager' : 'worker'));
     }
@@ -179,17 +196,23 @@ export class LiveCluster {
     });
   }
 
-  close(): Promise<void> {
-    return this.lab.close();
+  async close(): Promise<void> {
+    await this.lab.close();
+    expect(this.controlPlane.aws?.denials ?? []).toEqual([]);
   }
 }
 
-async function startEmbedded({ hub, trust }: Lab, port = PORT): Promise<ControlPlane> {
+async function startEmbedded(
+  { hub, trust }: Lab,
+  port = PORT,
+  flags: string[] = [],
+  env: Environment = {},
+): Promise<ControlPlane> {
   const dataDir = join(hub.dir, port === PORT ? 'server' : `server-${port}`);
-  const starling = await StarlingCli.on(hub, { ...trust, STARLING_DATA_DIR: dataDir });
+  const starling = await StarlingCli.on(hub, { ...trust, ...env, STARLING_DATA_DIR: dataDir });
   let server: Process;
   const start = async (): Promise<void> => {
-    server = starling.spawn('server', `--listen=${hub.address}:${port}`);
+    server = starling.spawn('server', `--listen=${hub.address}:${port}`, ...flags);
     await server.waitFor(/"listening"/);
   };
   await start();

@@ -1,4 +1,4 @@
-import type { NetworkService, NetworkView } from '../../core/network-protocol.ts';
+import type { NetworkService, NetworkView } from '../../core/protocol/networks.ts';
 
 const idOf = (name: string) => name.toLowerCase().replace(/\W|_/g, '').padEnd(25, '0');
 

@@ -1,9 +1,9 @@
 import { constants } from 'node:fs';
 import { open, realpath, stat } from 'node:fs/promises';
 import { join, relative, sep } from 'node:path';
-import { messageOf } from '../../../core/log.ts';
-import { TaskFailure } from '../../worker/executor.ts';
-import { FetchFailure } from './failures.ts';
+import { messageOf } from '../../../core/util/log.ts';
+import { TaskFailure } from '../../contracts/task.ts';
+import { FetchFailure } from '../../engine/fetch-failure.ts';
 
 export interface Archive {
   /** With no link left in it. */

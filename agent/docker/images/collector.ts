@@ -1,10 +1,11 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import { unique } from '../../../core/collections.ts';
-import { Chore, type Scope } from '../../chore.ts';
+import { unique } from '../../../core/util/collections.ts';
 import type { NodeConfig } from '../../config/schema.ts';
-import { readOrForget, type StateStore } from '../../state-store.ts';
-import { isRefusal } from '../engine.ts';
+import { isRefusal } from '../../engine/engine.ts';
+import { Reconciler } from '../../runtime/reconciler.ts';
+import type { Scope } from '../../runtime/scope.ts';
+import { readOrForget, type StateStore } from '../../runtime/state-store.ts';
 import type { Image, ImageStore } from './engine-images.ts';
 
 const LOOK_AGAIN_MS = 60_000;
@@ -29,8 +30,8 @@ export class Collector {
   readonly #images: ImageStore;
   readonly #gc: NodeConfig['gc'];
   readonly #store: StateStore;
-  readonly #saving: Chore;
-  readonly #collecting: Chore;
+  readonly #saving: Reconciler;
+  readonly #collecting: Reconciler;
   /** A hold and a removal never overlap. */
   readonly #alone = pLimit(1);
   /** Fetches that have ended, until the engine has said what came of them. */
@@ -42,10 +43,10 @@ export class Collector {
     this.#images = images;
     this.#gc = gc;
     this.#store = store;
-    this.#saving = new Chore(scope, 'save the list of images', async () =>
+    this.#saving = new Reconciler(scope, 'save the list of images', async () =>
       store.write('images', JSON.stringify(await this.#load())),
     );
-    this.#collecting = new Chore(scope, 'remove unused images', () => this.#collect());
+    this.#collecting = new Reconciler(scope, 'remove unused images', () => this.#collect());
   }
 
   /** Once this resolves, whichever image has the name stays until the task lets go. */
@@ -70,9 +71,12 @@ export class Collector {
     const fetched = { names: [image], before: await this.#images.list() };
     try {
       fetched.names.push(...(await fetch()));
-    } finally {
-      // Also after a failure, which may have been only the loss of the engine's last word.
       await this.#settle(fetched).catch(() => this.#unsettled.add(fetched));
+    } catch (error) {
+      // The failure may have been only the loss of the engine's last word. No task need wait to find out.
+      this.#unsettled.add(fetched);
+      throw error;
+    } finally {
       void this.#collecting.run();
     }
   }

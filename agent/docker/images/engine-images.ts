@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { dial, type Engine, tolerate } from '../engine.ts';
+import { dial, type Engine, tolerate } from '../../engine/engine.ts';
 
 const Names = z
   .array(z.string())

@@ -1,6 +1,6 @@
-import type { Scope } from '../../chore.ts';
-import { Latch, unlessAborted } from '../../waiting.ts';
-import { FetchFailure } from './failures.ts';
+import { FetchFailure } from '../../engine/fetch-failure.ts';
+import type { Scope } from '../../runtime/scope.ts';
+import { Latch, unlessAborted } from '../../runtime/waiting.ts';
 
 /** How long a task that could do without waits for a registry to say anything at all. */
 const PATIENCE_MS = 3_000;

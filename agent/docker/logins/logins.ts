@@ -1,19 +1,19 @@
 import { readFile } from 'node:fs/promises';
 import type { DriverOptions } from '../../../core/driver/options.ts';
-import { messageOf } from '../../../core/log.ts';
-import { AUTH_SECRET, type RegistryLogin } from '../../../core/protocol.ts';
-import type { Scope } from '../../chore.ts';
+import { AUTH_SECRET, type RegistryLogin } from '../../../core/protocol/agent.ts';
+import { messageOf } from '../../../core/util/log.ts';
+import { readDockerConfig, readSecretLogin, serverOf } from '../../../platform/logins/formats.ts';
+import { askHelper, HELPER_TIMEOUT_MS } from '../../../platform/logins/helper.ts';
 import type { NodeConfig } from '../../config/schema.ts';
-import { unlessAborted } from '../../waiting.ts';
-import type { Supplies, Task } from '../../worker/executor.ts';
-import { FetchFailure } from '../images/failures.ts';
-import { readDockerConfig, readSecretLogin, serverOf } from './formats.ts';
-import { askHelper } from './helper.ts';
+import type { Task } from '../../contracts/task.ts';
+import type { SecretSource } from '../../control-plane/client.ts';
+import { FetchFailure } from '../../engine/fetch-failure.ts';
+import type { Scope } from '../../runtime/scope.ts';
+import { unlessAborted, withTimeout } from '../../runtime/waiting.ts';
 
 export interface Pull extends Pick<DriverOptions, 'auth' | 'auth_soft_fail'> {
   task: Task;
   image: string;
-  supplies: Supplies;
   signal: AbortSignal;
 }
 
@@ -25,12 +25,14 @@ const NO_LOGIN: RegistryLogin = {};
 export class Logins {
   readonly #scope: Scope;
   readonly #config: NodeConfig['auth'];
+  readonly #secrets: SecretSource;
   /** Tasks that arrive together share one run of a helper, and so one login and one pull. */
   readonly #asking = new Map<string, Promise<Found>>();
 
-  constructor(scope: Scope, config: NodeConfig['auth']) {
+  constructor(scope: Scope, config: NodeConfig['auth'], secrets: SecretSource) {
     this.#scope = scope;
     this.#config = config;
+    this.#secrets = secrets;
   }
 
   /** Goes on to the next login only when the registry denies access, as it does with one that has expired. */
@@ -59,22 +61,22 @@ export class Logins {
     }
     if (!hasAny || pull.auth_soft_fail) yield NO_LOGIN;
     // The service may have been given a login since the task was made.
-    const { task, supplies, signal } = pull;
-    if (task.spec.login === undefined) yield await unlessAborted(supplies.login(task.id), signal);
+    const { task, signal } = pull;
+    if (task.spec.login === undefined) yield await unlessAborted(this.#secrets.login(task.id), signal);
   }
 
   async *#configured(pull: Pull): AsyncGenerator<Found> {
-    const { task, image, supplies, signal, auth } = pull;
+    const { task, image, signal, auth } = pull;
     const { config, helper } = this.#config;
     const server = serverOf(image);
     if (auth !== undefined) {
-      const secret = await unlessAborted(supplies.file(task.id, AUTH_SECRET), signal);
+      const secret = await unlessAborted(this.#secrets.file(task.id, AUTH_SECRET), signal);
       yield await this.#lookUp(pull, `secret ${auth}`, async () => {
         if (secret === undefined) throw new Error('it was removed');
         return readSecretLogin(Buffer.from(secret.data, 'base64').toString(), server);
       });
     }
-    if (task.spec.login !== undefined) yield await unlessAborted(supplies.login(task.id), signal);
+    if (task.spec.login !== undefined) yield await unlessAborted(this.#secrets.login(task.id), signal);
 
     const read = async (path: string): Promise<ReturnType<typeof readDockerConfig>> =>
       readDockerConfig(await readFile(path, 'utf8'), server);
@@ -105,7 +107,10 @@ export class Logins {
     const { clock, signal } = this.#scope;
     const key = `${program} ${server}`;
     const asking =
-      this.#asking.get(key) ?? askHelper(clock, program, server, signal).finally(() => this.#asking.delete(key));
+      this.#asking.get(key) ??
+      withTimeout(clock, HELPER_TIMEOUT_MS, signal, (ending) => askHelper(program, server, ending)).finally(() =>
+        this.#asking.delete(key),
+      );
     this.#asking.set(key, asking);
     return asking;
   }

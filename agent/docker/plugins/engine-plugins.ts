@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { PluginPrivilege } from '../../../core/engine/service-spec.ts';
-import type { RegistryLogin } from '../../../core/protocol.ts';
-import { dial, type EngineRequest, isRefusal, streamFrom, tolerate } from '../engine.ts';
-import { FetchFailure } from '../images/failures.ts';
-import type { FetchParts } from '../images/images.ts';
+import type { RegistryLogin } from '../../../core/protocol/agent.ts';
+import { dial, type EngineRequest, isRefusal, streamFrom, tolerate } from '../../engine/engine.ts';
+import { FetchFailure } from '../../engine/fetch-failure.ts';
+import type { FetchParts } from '../images/fetch-parts.ts';
 
 const ENABLE_TIMEOUT_S = 30;
 
@@ -45,7 +45,7 @@ export class EnginePlugin {
   async privilegesOf(remote: string, login: RegistryLogin): Promise<PluginPrivilege[]> {
     const request = { method: 'GET', path: '/plugins/privileges', query: { remote }, login } as const;
     const reply = await this.#call(request).catch((error) => {
-      throw isRefusal(error) ? new FetchFailure(error.message) : error;
+      throw isRefusal(error) ? FetchFailure.of(error) : error;
     });
     // dockerode hands a reply of `null` on as its bytes.
     return Privileges.parse(Buffer.isBuffer(reply) ? JSON.parse(reply.toString()) : reply) ?? [];

@@ -1,10 +1,12 @@
-import { sleep } from '../../../core/clock.ts';
 import type { PluginSpec } from '../../../core/engine/service-spec.ts';
-import { unlessAborted } from '../../waiting.ts';
-import { type Observation, type Supplies, type Task, type TaskController, TaskFailure } from '../../worker/executor.ts';
-import { isRefusal } from '../engine.ts';
-import { FetchFailure, persevere } from '../images/failures.ts';
-import { type FetchParts, pullReference } from '../images/images.ts';
+import { sleep } from '../../../core/util/clock.ts';
+import type { TaskController } from '../../contracts/executor.ts';
+import { type Observation, type Task, TaskFailure } from '../../contracts/task.ts';
+import { isRefusal } from '../../engine/engine.ts';
+import { FetchFailure, retryFetch } from '../../engine/fetch-failure.ts';
+import { unlessAborted } from '../../runtime/waiting.ts';
+import type { FetchParts } from '../images/fetch-parts.ts';
+import { pullReference } from '../images/images.ts';
 import { EnginePlugin, type Plugin, type Source } from './engine-plugins.ts';
 import { pluginName, privilegesRefusal, variablesToSet } from './settings.ts';
 
@@ -30,17 +32,15 @@ export class PluginController implements TaskController {
   readonly #parts: FetchParts;
   readonly #claims: Claims;
   readonly #task: Task;
-  readonly #supplies: Supplies;
   readonly #spec: PluginSpec;
   readonly #claim: Claim;
   readonly #plugin: EnginePlugin;
 
-  constructor(parts: FetchParts, claims: Claims, task: Task, supplies: Supplies) {
+  constructor(parts: FetchParts, claims: Claims, task: Task) {
     const { template, serviceId, revision } = task.spec;
     this.#parts = parts;
     this.#claims = claims;
     this.#task = task;
-    this.#supplies = supplies;
     this.#spec = template.PluginSpec ?? {};
     this.#claim = { name: pluginName(this.#spec), serviceId, revision };
     this.#plugin = new EnginePlugin(parts, this.#claim.name);
@@ -141,8 +141,8 @@ export class PluginController implements TaskController {
     const { Remote = '', Privileges: privileges = [] } = this.#spec;
     const { scope, logins } = this.#parts;
     const remote = pullReference(Remote);
-    return persevere(scope, signal, () =>
-      logins.tryEach({ task: this.#task, image: remote, supplies: this.#supplies, signal }, async (login) => {
+    return retryFetch(scope, signal, () =>
+      logins.tryEach({ task: this.#task, image: remote, signal }, async (login) => {
         const asked = await unlessAborted(this.#plugin.privilegesOf(remote, login), signal);
         const refusal = privilegesRefusal(asked, privileges);
         if (refusal !== undefined) throw new TaskFailure(refusal);

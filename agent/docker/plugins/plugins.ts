@@ -1,8 +1,9 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import { readOrForget } from '../../state-store.ts';
-import type { Supplies, Task, TaskController } from '../../worker/executor.ts';
-import type { FetchParts } from '../images/images.ts';
+import type { TaskController } from '../../contracts/executor.ts';
+import type { Task } from '../../contracts/task.ts';
+import { readOrForget } from '../../runtime/state-store.ts';
+import type { FetchParts } from '../images/fetch-parts.ts';
 import { EnginePlugin } from './engine-plugins.ts';
 import { type Claim, type Claims, PluginController } from './plugin-controller.ts';
 import { pluginName } from './settings.ts';
@@ -19,10 +20,10 @@ export class Plugins implements Claims {
     this.#parts = parts;
   }
 
-  controller(task: Task, supplies: Supplies): TaskController {
+  controller(task: Task): TaskController {
     const { serviceId, template } = task.spec;
     this.#tasks.set(task.id, { name: pluginName(template.PluginSpec ?? {}), serviceId });
-    return new PluginController(this.#parts, this, task, supplies);
+    return new PluginController(this.#parts, this, task);
   }
 
   async find(name: string): Promise<Claim | undefined> {

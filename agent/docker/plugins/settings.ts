@@ -1,5 +1,5 @@
-import { sameJson } from '../../../core/collections.ts';
 import type { PluginPrivilege, PluginSpec } from '../../../core/engine/service-spec.ts';
+import { sameJson } from '../../../core/util/collections.ts';
 import { pullReference } from '../images/images.ts';
 import type { Plugin } from './engine-plugins.ts';
 

@@ -1,6 +1,6 @@
 import dns, { type Answer, type Packet, type Question } from 'dns-packet';
-import { isDefined } from '../../../core/collections.ts';
-import type { Random } from '../../../core/ids.ts';
+import { isDefined } from '../../../core/util/collections.ts';
+import type { Random } from '../../../core/util/ids.ts';
 import { isWithin } from '../addresses.ts';
 import type { Asker } from './zones.ts';
 
@@ -36,10 +36,15 @@ export function answer(message: Buffer, asker: Asker, transport: Transport, rand
   }
 }
 
+/** Throws for what is not a DNS message. */
+export function nameAskedIn(message: Buffer): string {
+  return dns.decode(message).questions?.[0]?.name ?? '';
+}
+
 function answerLocally(
   query: Packet,
   question: Question,
-  { zones }: Asker,
+  { zones, isUdpOnly }: Asker,
   transport: Transport,
   random: Random,
 ): Buffer | undefined {
@@ -59,7 +64,10 @@ function answerLocally(
   if (addresses === undefined) return encode(query, CODES.noSuchName);
   if (question.type !== 'A') return encode(query, CODES.ok);
   const first = random(addresses.length);
-  return withAddresses(query, [...addresses.slice(first), ...addresses.slice(0, first)], sizeLimit(query, transport));
+  const inTurn = [...addresses.slice(first), ...addresses.slice(0, first)];
+  // A truncated reply holds as many as fit, for the clients that never try TCP.
+  const room = Math.floor((sizeLimit(query, transport) - encode(query, CODES.ok).length) / RECORD_BYTES);
+  return withAddresses(query, inTurn.slice(0, room), inTurn.length > room && !isUdpOnly);
 }
 
 function sizeLimit({ additionals = [] }: Packet, transport: Transport): number {
@@ -68,12 +76,10 @@ function sizeLimit({ additionals = [] }: Packet, transport: Transport): number {
   return Math.min(LONGEST_BYTES.udp, Math.max(CLASSIC_BYTES, ...offered));
 }
 
-/** A truncated reply holds as many as fit, for the clients that never try TCP. */
-function withAddresses(query: Packet, addresses: string[], limit: number): Buffer {
-  const fitting = addresses.slice(0, Math.floor((limit - encode(query, CODES.ok).length) / RECORD_BYTES));
-  const head = encode(query, fitting.length < addresses.length ? dns.TRUNCATED_RESPONSE : CODES.ok);
-  head.writeUInt16BE(fitting.length, ANSWER_COUNT_AT);
-  const records = fitting.flatMap((address) => [RECORD_HEAD, Buffer.from(address.split('.').map(Number))]);
+function withAddresses(query: Packet, addresses: string[], isTruncated: boolean): Buffer {
+  const head = encode(query, isTruncated ? dns.TRUNCATED_RESPONSE : CODES.ok);
+  head.writeUInt16BE(addresses.length, ANSWER_COUNT_AT);
+  const records = addresses.flatMap((address) => [RECORD_HEAD, Buffer.from(address.split('.').map(Number))]);
   return Buffer.concat([head, ...records]);
 }
 

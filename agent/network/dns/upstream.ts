@@ -1,7 +1,7 @@
 import { createSocket } from 'node:dgram';
 import { readFile } from 'node:fs/promises';
 import { connect, isIP, isIPv6 } from 'node:net';
-import type { Clock } from '../../../core/clock.ts';
+import type { Clock } from '../../../core/util/clock.ts';
 import type { Transport } from './answers.ts';
 import { framed, onMessages } from './framing.ts';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { unique } from '../../../core/collections.ts';
 import { count, flag, text, texts } from '../../../core/engine/scalars.ts';
+import { unique } from '../../../core/util/collections.ts';
 import { macOf, TUNNEL_PREFIX, WIREGUARD_PREFIX } from '../names.ts';
 import { run } from './commands.ts';
 import type { NetworkPlan, Underlay } from './plan.ts';
@@ -14,11 +14,20 @@ const Link = z.object({
   flags: texts,
   address: text.optional(),
   master: text.optional(),
-  addr_info: z.array(z.object({ local: text.optional(), prefixlen: count.optional() })).default([]),
+  addr_info: z
+    .array(
+      z.object({
+        local: text.optional(),
+        prefixlen: count.optional(),
+        scope: text.optional(),
+        temporary: flag.optional(),
+      }),
+    )
+    .default([]),
   linkinfo: z
     .object({
       // Other kinds of device use the same names for other things.
-      info_data: z.object({ local: text.optional() }).optional().catch(undefined),
+      info_data: z.object({ local: text.optional(), local6: text.optional() }).optional().catch(undefined),
       info_slave_data: z.object({ hairpin: flag.optional() }).optional(),
     })
     .optional(),
@@ -61,27 +70,31 @@ export interface DeviceChanges {
 }
 
 export function deviceChanges(network: NetworkPlan, links: Link[], entries: Forwarding[]): DeviceChanges {
-  const { vni, mtu, gateway, tunnel } = network;
+  const { vni, gateway, tunnel } = network;
   const bridge = links.find(({ ifname }) => ifname === network.bridge);
   if (bridge === undefined) {
     throw new Error(`the engine's bridge ${network.bridge} is not here: run the agent in the engine's own network`);
   }
   const found = links.find(({ ifname }) => ifname === tunnel.device);
-  const kept = found?.linkinfo?.info_data?.local === tunnel.source ? found : undefined;
+  const ends = found?.linkinfo?.info_data;
+  // The first release gave encrypted tunnels a source, which can be taken away while they run.
+  const isUnbinding = network.encrypted && ends?.local !== undefined;
+  const kept = isUnbinding || (ends?.local ?? ends?.local6) === tunnel.source ? found : undefined;
   const source = tunnel.source === undefined ? '' : ` local ${tunnel.source}`;
   const held = bridge.addr_info.flatMap(({ local, prefixlen }) => (prefixlen === 32 && local) || []);
   const virtualIps = network.virtualIps.map(({ address }) => address);
   const peers = network.peers.map(({ address }) => address);
   const known = kept ? entries.filter(({ ifname }) => ifname === tunnel.device) : [];
   const flooded = known.flatMap(({ mac, dst }) => (mac === EVERYONE && dst) || []);
+  const containerPorts = links.filter(({ ifname, master }) => master === network.bridge && ifname !== tunnel.device);
   // With br_netfilter, a task that is balanced to itself needs the frame sent back out of the port that it came in by.
-  const straight = links.filter(
-    ({ ifname, master, linkinfo }) =>
-      master === network.bridge && ifname !== tunnel.device && !linkinfo?.info_slave_data?.hairpin,
-  );
+  const straight = containerPorts.filter(({ linkinfo }) => !linkinfo?.info_slave_data?.hairpin);
+  // Tasks keep the MTU that the network began with, and the bridge would drop their frames at a narrower tunnel unannounced.
+  const mtu = Math.max(network.mtu, ...containerPorts.map((port) => port.mtu));
   return {
     links: [
       found !== kept && `link delete ${tunnel.device}`,
+      isUnbinding && `link set ${tunnel.device} type vxlan local 0.0.0.0`,
       !kept && `link add ${tunnel.device} type vxlan id ${vni} dstport ${tunnel.port}${source}`,
       (kept?.master !== network.bridge || kept.mtu !== mtu) &&
         `link set ${tunnel.device} mtu ${mtu} master ${network.bridge}`,

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { text, textMap } from '../../../core/engine/scalars.ts';
-import { dial, type Engine, tolerate } from '../../docker/engine.ts';
+import { dial, type Engine, tolerate } from '../../engine/engine.ts';
 import type { NetworkPlan } from './plan.ts';
 
 export const ID_LABEL = 'starling.network.id';
@@ -11,8 +11,11 @@ const TIMEOUT_MS = 30_000;
 const NOT_FOUND = 404;
 /** From Docker 28, which with nftables offers no other way past its filter. Our own rules protect the network. */
 const UNPROTECTED_API = 48;
+export const GATEWAY_MODE = 'com.docker.network.bridge.gateway_mode_ipv4';
+export const UNPROTECTED = 'nat-unprotected';
 
 const Listed = z.array(z.object({ Id: text, Labels: textMap }));
+const Info = z.object({ FirewallBackend: z.object({ Driver: text }).nullish() });
 const Inspected = z.object({ Containers: z.record(text, z.unknown()).nullish() });
 
 export interface EngineNetwork {
@@ -43,7 +46,7 @@ export class EngineNetworks {
   }
 
   async create(plan: NetworkPlan): Promise<void> {
-    const isUnprotected = plan.ingress && (await this.#engine.api()) >= UNPROTECTED_API;
+    const isUnprotected = await this.#mustBeUnprotected(plan);
     const body = {
       Name: plan.engineName,
       CheckDuplicate: true,
@@ -55,7 +58,9 @@ export class EngineNetworks {
       Options: {
         'com.docker.network.bridge.name': plan.bridge,
         'com.docker.network.driver.mtu': String(plan.mtu),
-        ...(isUnprotected && { 'com.docker.network.bridge.gateway_mode_ipv4': 'nat-unprotected' }),
+        // The engine's `default-network-opts` may say otherwise, which would cut an overlay's tasks off from each other.
+        'com.docker.network.bridge.enable_icc': 'true',
+        ...(isUnprotected && { [GATEWAY_MODE]: UNPROTECTED }),
       },
     };
     await this.#call('POST', '/networks/create', { body });
@@ -76,6 +81,12 @@ export class EngineNetworks {
       tolerate(NOT_FOUND)(error);
     }
     return true;
+  }
+
+  /** A local port may lead to a task's address on any network with a way out. With iptables, our own rules let it by. */
+  async #mustBeUnprotected({ ingress, internal }: NetworkPlan): Promise<boolean> {
+    if (internal || (await this.#engine.api()) < UNPROTECTED_API) return false;
+    return ingress || !!Info.parse(await this.#call('GET', '/info')).FirewallBackend?.Driver.startsWith('nftables');
   }
 
   #call(method: 'GET' | 'POST', path: string, parts: { query?: object; body?: object } = {}): Promise<unknown> {

@@ -1,16 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { isIPv4 } from 'node:net';
 import type { NodeNetworking } from '../../../core/engine/node.ts';
-import { messageOf } from '../../../core/log.ts';
-import type { Scope } from '../../chore.ts';
-import type { Engine } from '../../docker/engine.ts';
-import { followEvents } from '../../docker/events.ts';
-import type { StateStore } from '../../state-store.ts';
-import type { DataPlane, NodeNetworks } from '../data-plane.ts';
-import { DnsServer } from '../dns/server.ts';
-import { hostResolvers } from '../dns/upstream.ts';
-import { Zones } from '../dns/zones.ts';
-import { WIREGUARD_PREFIX } from '../names.ts';
+import { messageOf } from '../../../core/util/log.ts';
+import type { Engine } from '../../engine/engine.ts';
+import { followEvents } from '../../engine/events.ts';
+import type { StateStore } from '../../runtime/state-store.ts';
+import type { Calls, DataPlane, NodeNetworks, PeerPath } from '../data-plane.ts';
 import { encryptionObstacle, overlayObstacle } from './capabilities.ts';
 import { isInstalled, run, runBatch } from './commands.ts';
 import {
@@ -23,17 +18,25 @@ import {
   underlayOf,
 } from './devices.ts';
 import { setDockerRules } from './docker-chains.ts';
+import { Encryption } from './encryption.ts';
 import { type EngineNetwork, EngineNetworks, isBuiltFrom } from './engine-networks.ts';
 import { dropStaleFlows } from './flows.ts';
+import { Ipv6Ports } from './ipv6-ports.ts';
+import type { HeldPort } from './listeners.ts';
+import { NodeDns, type NodeDnsPorts } from './node-dns.ts';
 import { type NetworkPlan, planNetworks } from './plan.ts';
-import { removeNetworking } from './removal.ts';
-import { CALLED_SET, type Resolvers, ruleset } from './ruleset.ts';
-import { type KeyPair, loadKeyPair, removeWireGuard, WireGuard } from './wireguard.ts';
+import { PortWatch } from './port-watch.ts';
+import { publishedBy } from './ports.ts';
+import { removeIpv6Rules, removeNetworking } from './removal.ts';
+import { CALL_SETS } from './rules/calls.ts';
+import type { Resolvers } from './rules/dns.ts';
+import { hasIpv6Rules, ruleset, TABLE } from './ruleset.ts';
+import { socketProber } from './socket-prober.ts';
 
 /** Rules that have not changed are loaded again after this long, in case something has flushed them. */
 const RULES_TRUSTED_MS = 25_000;
 
-export interface HostPorts extends Omit<Scope, 'signal'> {
+export interface HostPorts extends NodeDnsPorts {
   engine: Engine;
   store: StateStore;
   address(): Promise<string>;
@@ -41,34 +44,54 @@ export interface HostPorts extends Omit<Scope, 'signal'> {
 
 /** The data plane of a Linux host. It compares what is there with the plan each time, and changes the difference. */
 export class HostNetwork implements DataPlane {
+  readonly prober = socketProber;
   readonly #ports: HostPorts;
   readonly #engineNetworks: EngineNetworks;
-  readonly #wireGuard = new WireGuard();
-  readonly #dns: DnsServer;
+  readonly #encryption: Encryption;
+  readonly #dns: NodeDns;
+  readonly #portWatch: PortWatch;
+  readonly #ipv6Ports: Ipv6Ports;
   #description: Promise<NodeNetworking> | undefined;
-  #keys: KeyPair | undefined;
-  #loaded: { rules: string; at: number } | undefined;
+  #loaded: { rules: string; networks: NetworkPlan[]; at: number } | undefined;
   /** The engine's networks when it last answered. */
   #built: EngineNetwork[] | undefined;
   #isClear = false;
-  #called: Promise<string[]> | undefined;
+  #called: Promise<Calls> | undefined;
 
   constructor(ports: HostPorts) {
     this.#ports = ports;
     this.#engineNetworks = new EngineNetworks(ports.engine);
-    this.#dns = new DnsServer(ports);
+    this.#dns = new NodeDns(ports);
+    this.#encryption = new Encryption(ports);
+    this.#portWatch = new PortWatch(ports);
+    this.#ipv6Ports = new Ipv6Ports(ports);
   }
 
   /** What was missing is looked for again, so installing it needs no restart. */
-  describe(): Promise<NodeNetworking> {
+  async describe(): Promise<NodeNetworking> {
     const previous = this.#description?.catch(() => undefined) ?? Promise.resolve(undefined);
     this.#description = previous.then((known) => (known?.Encryption ? known : this.#examine(known)));
-    return this.#description;
+    const abilities = await this.#description;
+    if (!abilities.Overlay) return abilities;
+    const TakenPorts = await this.#portWatch.report();
+    return { ...abilities, ...this.#encryption.describe(), TakenPorts };
+  }
+
+  onDescriptionChange(listener: () => void): void {
+    this.#portWatch.onClashChange = listener;
+    this.#encryption.onDescriptionChange = listener;
+  }
+
+  onUnknownNode(listener: () => void): void {
+    this.#encryption.onUnknownNode = listener;
   }
 
   watch(listener: () => void, signal: AbortSignal): void {
     const { clock, random, log, engine } = this.#ports;
     void followEvents({ clock, random, log, signal }, engine, { type: ['network'], event: ['destroy'] }, listener);
+    this.#portWatch.watch(listener, signal);
+    this.#ipv6Ports.proxy.onLoss = listener;
+    this.#dns.resolver.onLoss = listener;
   }
 
   async isBusy(networkId: string): Promise<boolean> {
@@ -77,38 +100,48 @@ export class HostNetwork implements DataPlane {
   }
 
   /** Tasks that stop together share one look. */
-  called(): Promise<string[]> {
-    this.#called ??= run('nft', [`list set ${CALLED_SET}`])
-      .then((listing) => listing.split(/[\s,]+/).filter(isIPv4))
+  called(): Promise<Calls> {
+    const list = async (name: string): Promise<string[]> =>
+      (await run('nft', [`list set bridge ${TABLE} ${name}`])).split(/[\s,]+/).filter(isIPv4);
+    this.#called ??= Promise.all([list(CALL_SETS.direct), list(CALL_SETS.balanced)])
+      .then(([direct, balanced]) => ({ direct, balanced }))
       .finally(() => {
         this.#called = undefined;
       });
     return this.#called;
   }
 
+  paths(): Promise<Map<string, PeerPath>> {
+    return this.#encryption.paths();
+  }
+
   async apply(state: NodeNetworks): Promise<Map<string, string>> {
     const { Overlay, Missing } = await (this.#description ?? this.describe());
     if (!Overlay) return new Map(state.views.map(({ id }) => [id, `this node has no overlay networks: ${Missing}`]));
+    // First, as names may not be resolving.
+    const resolvers = await this.#dns.apply(state);
+    const taken = await this.#portWatch.publish(state.views.flatMap(({ services }) => services.flatMap(publishedBy)));
     if (state.views.length === 0) {
       this.#loaded = undefined;
       this.#built = undefined;
-      this.#isClear ||= (await removeNetworking(this.#ports.engine)).length === 0;
-      this.#dns.close();
+      await this.#ipv6Ports.proxy.dismiss();
+      const isRelay = this.#encryption.isRelay(state);
+      if (isRelay || this.#encryption.isRunning) await this.#encrypt([], state, await readLinks());
+      this.#isClear ||= (await removeNetworking(this.#ports.engine, { isRelay })).length === 0;
+      this.#encryption.confirm();
       return new Map();
     }
     this.#isClear = false;
-    const upstream = await hostResolvers();
-    const ports = await this.#dns.serve(new Zones(state), upstream);
-    return this.#build(state, { ports, upstream: upstream.map(({ address }) => address).filter(isIPv4) });
+    return this.#build(state, taken, resolvers);
   }
 
-  /** Traffic goes on. Only DNS needs the agent. */
-  close(): void {
-    this.#dns.close();
+  /** Traffic and DNS go on. */
+  async close(): Promise<void> {
+    await Promise.all([this.#dns.resolver.close(), this.#ipv6Ports.proxy.close(), this.#encryption.close()]);
   }
 
   async #examine(known: NodeNetworking | undefined): Promise<NodeNetworking> {
-    const { address, store, log } = this.#ports;
+    const { address, log } = this.#ports;
     const noOverlay = known?.Overlay ? undefined : await overlayObstacle(await address());
     const Missing = noOverlay ?? (await encryptionObstacle());
     if (Missing !== undefined && Missing !== known?.Missing) log[noOverlay ? 'warn' : 'info']({}, Missing);
@@ -116,12 +149,12 @@ export class HostNetwork implements DataPlane {
       log.warn({}, 'install conntrack, or a UDP client that keeps sending will stay with a task that has gone');
     }
     if (Missing !== undefined) return { Overlay: noOverlay === undefined, Encryption: false, Missing };
-    this.#keys = await loadKeyPair(store);
-    return { Overlay: true, Encryption: true, PublicKey: this.#keys.publicKey };
+    await this.#encryption.enable();
+    return { Overlay: true, Encryption: true };
   }
 
   /** One network's trouble is kept from the others. */
-  async #build(state: NodeNetworks, resolvers: Resolvers): Promise<Map<string, string>> {
+  async #build(state: NodeNetworks, taken: HeldPort[], resolvers: Resolvers | undefined): Promise<Map<string, string>> {
     const problems = new Map<string, string>();
     const attempt = (networks: NetworkPlan[], work: () => Promise<unknown>): Promise<unknown> =>
       work().catch((error) => {
@@ -129,7 +162,7 @@ export class HostNetwork implements DataPlane {
       });
 
     let links = await readLinks();
-    const planned = planNetworks(state, underlayOf(links, await this.#ports.address()));
+    const planned = planNetworks(state, underlayOf(links, await this.#ports.address()), taken);
     const missing = this.#isBuilt(planned, links) ? [] : await this.#clearWayFor(planned);
     for (const network of missing) await attempt([network], () => this.#engineNetworks.create(network));
     if (missing.length > 0) {
@@ -141,7 +174,7 @@ export class HostNetwork implements DataPlane {
     const strays = strayTunnels(links, networks).map((device) => `link delete ${device}`);
     await runBatch('ip', strays);
     const encrypted = networks.filter((network) => network.encrypted);
-    await attempt(encrypted, () => this.#encrypt(encrypted, links, state.presharedKey));
+    await attempt(encrypted, () => this.#encrypt(encrypted, state, links));
 
     const forwarding = await readForwarding();
     const openings = new Map<NetworkPlan, string[]>();
@@ -156,8 +189,9 @@ export class HostNetwork implements DataPlane {
         openings.set(network, changes.opening);
       });
     }
-    await this.#loadRules(networks, resolvers, links);
+    await this.#loadRules(await this.#ipv6Ports.apply(networks, links), resolvers, links);
     for (const [network, opening] of openings) await attempt([network], () => open(network, opening));
+    if (encrypted.every(({ id }) => !problems.has(id))) this.#encryption.confirm();
     return problems;
   }
 
@@ -183,25 +217,24 @@ export class HostNetwork implements DataPlane {
     return planned.filter((plan) => !this.#built?.some((network) => isBuiltFrom(network, plan)));
   }
 
-  async #encrypt(networks: NetworkPlan[], links: Link[], presharedKey: string | undefined): Promise<void> {
-    if (networks.length === 0) {
-      if (links.some(({ ifname }) => ifname.startsWith(WIREGUARD_PREFIX))) await removeWireGuard(links);
-      return;
-    }
-    if (this.#keys === undefined) throw new Error((await this.#description)?.Missing);
-    if (presharedKey === undefined) throw new Error("the cluster's keys have not arrived yet");
-    await this.#wireGuard.apply(networks, links, this.#keys, presharedKey);
+  async #encrypt(networks: NetworkPlan[], state: NodeNetworks, links: Link[]): Promise<void> {
+    if (networks.length > 0 && !this.#encryption.isEnabled) throw new Error((await this.#description)?.Missing);
+    await this.#encryption.apply(networks, state, links).catch((error) => {
+      if (networks.length > 0) throw error;
+      this.#ports.log.warn({ reason: messageOf(error) }, 'cannot relay for other nodes');
+    });
   }
 
-  async #loadRules(networks: NetworkPlan[], resolvers: Resolvers, links: Link[]): Promise<void> {
+  async #loadRules(networks: NetworkPlan[], resolvers: Resolvers | undefined, links: Link[]): Promise<void> {
     const { clock, random, log } = this.#ports;
     const rules = ruleset(networks, resolvers, 0);
     const isChanged = rules !== this.#loaded?.rules;
     if (!isChanged && clock.now() - (this.#loaded?.at ?? 0) < RULES_TRUSTED_MS) return;
     await run('nft', ['--file', '-'], ruleset(networks, resolvers, random(2 ** 30)));
+    if (!hasIpv6Rules(rules) && (!this.#loaded || hasIpv6Rules(this.#loaded.rules))) await removeIpv6Rules();
     await setDockerRules(true);
-    if (isChanged) await dropStaleFlows(log, networks, links.flatMap(addressesOf));
-    this.#loaded = { rules, at: clock.now() };
+    if (isChanged) await dropStaleFlows(log, networks, links.flatMap(addressesOf), this.#loaded?.networks);
+    this.#loaded = { rules, networks, at: clock.now() };
   }
 }
 

@@ -1,7 +1,7 @@
 import type { DynamoDBBatchResponse, DynamoDBRecord, SQSBatchResponse, SQSRecord } from 'aws-lambda';
-import type { Logger } from '../../../core/log.ts';
-import { Work } from '../../controllers/work.ts';
-import type { Queues } from '../../queues/queues.ts';
+import type { Logger } from '../../../core/util/log.ts';
+import { runner } from '../../app/controllers.ts';
+import type { Queues, Work } from '../../queues/queues.ts';
 import { changeFrom } from '../../store/adapters/dynamo-items.ts';
 import type { Change } from '../../store/table.ts';
 
@@ -16,6 +16,8 @@ interface Consumer {
 
 interface StreamConsumer extends Consumer {
   workFor(changes: Change[]): Work[];
+  /** Brings caches up to date before the work begins. The sweep makes up for its failure. */
+  learn(changes: Change[]): Promise<void>;
   /** Stores the events. Nothing else would make up for its failure, so that brings the batch back. */
   record(changes: Change[]): Promise<void>;
   /** Hears of a batch that will not come again. */
@@ -28,6 +30,7 @@ export async function consumeStream(
   consumer: StreamConsumer,
 ): Promise<DynamoDBBatchResponse> {
   const { changes, works } = readable(records, consumer);
+  await consumer.learn(changes).catch((err) => consumer.log.warn({ err }, 'could not pass on which ledgers changed'));
   const [recorded, failed] = await Promise.all([tryToRecord(changes, consumer), consumer.perform(works)]);
   if ((await handOver(failed, consumer)) && recorded) {
     consumer.finished(changes);
@@ -78,7 +81,7 @@ function readable(records: DynamoDBRecord[], { workFor, log }: StreamConsumer): 
 export async function consumeQueue(records: SQSRecord[], consumer: Consumer): Promise<SQSBatchResponse> {
   const messages = records.map(({ messageId, body }) => {
     try {
-      return { messageId, work: Work.parse(JSON.parse(body)) };
+      return { messageId, work: runner.parse(JSON.parse(body)) };
     } catch (err) {
       consumer.log.error({ err, messageId }, 'a message on the work queue cannot be read');
       return { messageId, work: undefined };

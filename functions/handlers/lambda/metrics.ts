@@ -1,11 +1,13 @@
 import { z } from 'zod';
-import { chunks, sum } from '../../../core/collections.ts';
-import type { Logger } from '../../../core/log.ts';
-import type { Context } from '../../context.ts';
-import { isPending } from '../../controllers/orchestrator/survey.ts';
-import { kindOf, tasks, unplaced } from '../../store/keys.ts';
+import { chunks, sum } from '../../../core/util/collections.ts';
+import type { Logger } from '../../../core/util/log.ts';
+import type { AppContext } from '../../app/context.ts';
+import { isPending } from '../../services/orchestrator/group-status.ts';
+import { unplaced } from '../../services/records.ts';
+import { kindOf } from '../../store/partition.ts';
 import { sidesOf, values } from '../../store/store.ts';
 import type { Change } from '../../store/table.ts';
+import { tasks } from '../../tasks/records.ts';
 
 const UNITS = {
   PlacementLatency: 'Milliseconds',
@@ -53,7 +55,7 @@ export function agesAtPlacement(changes: Change[], now: number): number[] {
 }
 
 /** Reads only the groups that have such tasks, so it costs one read while there are none. */
-export async function countPending({ store }: Pick<Context, 'store'>): Promise<number> {
+export async function countPending({ store }: Pick<AppContext, 'store'>): Promise<number> {
   let pending = 0;
   for (const some of chunks(values(await store.list(unplaced)), 16)) {
     const groups = await Promise.all(some.map((key) => store.list(tasks(key))));

@@ -1,6 +1,7 @@
-import type { Logger } from '../../../core/log.ts';
-import { AGENT_API } from '../../../core/protocol.ts';
-import { withoutShare } from '../../../core/split-token.ts';
+import { AGENT_API } from '../../../core/protocol/agent.ts';
+import { withoutShare } from '../../../core/protocol/split-token.ts';
+import { CLIENT_ENDS } from '../../../core/protocol/tunnel/messages.ts';
+import type { Logger } from '../../../core/util/log.ts';
 
 const SLOW_MS = 3000;
 const LONGEST_PATH = 200;
@@ -20,7 +21,7 @@ export interface Served {
 export function logRequest(log: Logger, served: Served): void {
   const { method, status, ms } = served;
   const path = withoutShare(served.path).slice(0, LONGEST_PATH);
-  const isChore = path.startsWith(`${AGENT_API}/`) && path !== `${AGENT_API}/join`;
+  const isChore = path.startsWith(`${AGENT_API}/`) ? path !== `${AGENT_API}/join` : path.startsWith(`${CLIENT_ENDS}/`);
   const isChange = method !== 'GET' && method !== 'HEAD' && !isChore;
   // The CLI looks a name up by trying it, so a 404 is routine.
   const isRefused = status >= 400 && status !== 404;

@@ -2,14 +2,19 @@ import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { STSClient } from '@aws-sdk/client-sts';
 import { destination, pino } from 'pino';
-import { systemClock as clock } from '../../../core/clock.ts';
-import { secureRandom as random } from '../../../core/ids.ts';
-import { parseRegistryList } from '../../../core/image-reference.ts';
-import { parseAddressPool } from '../../cluster/networks/address-pool.ts';
-import { type Context, createContext } from '../../context.ts';
+import { parseRegistryList } from '../../../core/engine/image-reference.ts';
+import { parseAuditDays } from '../../../core/protocol/audit.ts';
+import { systemClock as clock } from '../../../core/util/clock.ts';
+import { secureRandom as random } from '../../../core/util/ids.ts';
+import type { AppContext } from '../../app/context.ts';
+import { createContext } from '../../app/context.ts';
+import { ParameterKeyring } from '../../keys/parameter-keyring.ts';
+import { parseAddressPool } from '../../networks/address-pool.ts';
+import { systemDialler } from '../../outbound/dialler.ts';
 import { SqsQueues } from '../../queues/sqs-queues.ts';
-import { systemDialler } from '../../registry/dialler.ts';
+import { TimerNotes } from '../../queues/timer-notes.ts';
 import { DynamoTable } from '../../store/adapters/dynamo-table.ts';
+import { Store } from '../../store/store.ts';
 import { readEnvironment } from './environment.ts';
 import { countingErrors, type Measure, metricLines } from './metrics.ts';
 import { MAX_STREAM_MS } from './time-limit.ts';
@@ -29,7 +34,7 @@ export function perProcess<T>(make: () => Promise<T>): () => Promise<T> {
   };
 }
 
-export const awsContext: () => Promise<Context & { measure: Measure }> = perProcess(async () => {
+export const awsContext: () => Promise<AppContext & { measure: Measure }> = perProcess(async () => {
   const environment = readEnvironment(process.env);
   const clientOptions = {
     region: environment.AWS_REGION,
@@ -48,16 +53,25 @@ export const awsContext: () => Promise<Context & { measure: Measure }> = perProc
     output,
   );
   const onConflict = (): void => measure('Conflicts', [1]);
+  const auxiliary = new DynamoTable({ client, name: environment.STARLING_CHATTER_TABLE, clock, random });
   const context = await createContext({
     state: new DynamoTable({ client, name: environment.STARLING_STATE_TABLE, clock, random, onConflict }),
-    chatter: new DynamoTable({ client, name: environment.STARLING_CHATTER_TABLE, clock, random }),
+    auxiliary,
     queues: new SqsQueues({
       sqs: new SQSClient(clientOptions),
       sts: new STSClient(clientOptions),
+      timers: new TimerNotes(new Store(auxiliary, random), clock),
       region: environment.AWS_REGION,
       workQueueUrl: environment.STARLING_WORK_QUEUE_URL,
       nodeQueuePrefix: environment.STARLING_NODE_QUEUE_PREFIX,
       nodeRoleArn: environment.STARLING_NODE_ROLE_ARN,
+    }),
+    keyring: new ParameterKeyring({
+      firstKey: Buffer.from(environment.STARLING_CLUSTER_KEY, 'base64'),
+      path: environment.STARLING_KEY_PARAMETERS,
+      region: environment.AWS_REGION,
+      endpoint: process.env.AWS_ENDPOINT_URL,
+      credentials: client.config.credentials,
     }),
     dialler: systemDialler,
     clock,
@@ -65,7 +79,6 @@ export const awsContext: () => Promise<Context & { measure: Measure }> = perProc
     log: countingErrors(log, measure),
     settings: {
       backend: 'aws',
-      clusterKey: Buffer.from(environment.STARLING_CLUSTER_KEY, 'base64'),
       pin: undefined,
       maxStreamMs: MAX_STREAM_MS,
       allowedRegistries: parseRegistryList(environment.STARLING_ALLOW_REGISTRY),
@@ -73,6 +86,7 @@ export const awsContext: () => Promise<Context & { measure: Measure }> = perProc
         environment.STARLING_DEFAULT_ADDR_POOL,
         environment.STARLING_DEFAULT_ADDR_POOL_MASK_LENGTH,
       ),
+      auditDays: parseAuditDays(environment.STARLING_AUDIT_DAYS),
       heartbeatMs: HEARTBEAT_MS,
       firstAdminSecret: environment.STARLING_FIRST_ADMIN_SECRET,
     },

@@ -16,8 +16,8 @@ import {
   TransactWriteItemsCommand,
 } from '@aws-sdk/client-dynamodb';
 import pLimit from 'p-limit';
-import { backoff, type Clock, sleep } from '../../../core/clock.ts';
-import type { Random } from '../../../core/ids.ts';
+import { backoff, type Clock, sleep } from '../../../core/util/clock.ts';
+import type { Random } from '../../../core/util/ids.ts';
 import {
   type Expectation,
   type Item,

@@ -1,5 +1,5 @@
 import { type ConnectionOptions, connect, type TLSSocket } from 'node:tls';
-import type { Call } from '../../../agent/session/control-plane.ts';
+import type { Call } from '../../../agent/control-plane/client.ts';
 
 /** One node's connections to the server. Node's own HTTP client would take as much CPU as the server does. */
 export class Connections {

@@ -4,19 +4,18 @@ import { once } from 'node:events';
 import { createSecureContext } from 'node:tls';
 import pLimit from 'p-limit';
 import { pino } from 'pino';
-import { fetchPinnedAuthority } from '../../../agent/pinned-tls.ts';
-import { ControlPlane } from '../../../agent/session/control-plane.ts';
-import { LONG_POLL_MS, type QueueReceiver } from '../../../agent/session/mailbox.ts';
+import { ControlPlane } from '../../../agent/control-plane/client.ts';
+import { Latch, sharedAbort } from '../../../agent/runtime/waiting.ts';
 import { Session } from '../../../agent/session/session.ts';
-import { StatusReporter } from '../../../agent/session/status-reporter.ts';
-import { Latch, sharedAbort } from '../../../agent/waiting.ts';
+import { StatusReporter } from '../../../agent/worker/status-reporter.ts';
 import type { Worker } from '../../../agent/worker/worker.ts';
-import { systemClock as clock, sleep } from '../../../core/clock.ts';
-import { newNodeSecret, parseToken } from '../../../core/credentials.ts';
-import { secureRandom as random } from '../../../core/ids.ts';
-import type { QueueAccess } from '../../../core/protocol.ts';
+import { newNodeSecret, parseToken } from '../../../core/protocol/credentials.ts';
+import { systemClock as clock, sleep } from '../../../core/util/clock.ts';
+import { secureRandom as random } from '../../../core/util/ids.ts';
+import { fetchPinnedAuthority } from '../../../platform/pinned-tls.ts';
 import { FakeExecutor } from '../../support/fake-executor.ts';
 import { Connections } from './connections.ts';
+import { receiver } from './receiver.ts';
 
 export interface Order {
   server: string;
@@ -37,32 +36,6 @@ const secureContext = createSecureContext({ ca, ecdhCurve: 'X25519' });
 const log = pino({ level: 'warn' });
 let received = 0;
 
-/** The calls of the SQS client, which is too slow for thousands of nodes to share a core. */
-function receiver(pool: Connections, { url: QueueUrl, credentials }: QueueAccess): QueueReceiver {
-  const call = async (action: string, input: object, signal: AbortSignal) => {
-    const headers = { 'x-amz-target': `AmazonSQS.${action}`, 'x-amz-security-token': credentials.sessionToken };
-    const reply = await pool.send('/', {
-      method: 'POST',
-      headers,
-      body: JSON.stringify({ QueueUrl, ...input }),
-      signal,
-    });
-    if (!reply.ok) throw new Error(await reply.text());
-    return JSON.parse(await reply.text());
-  };
-  return {
-    async receive(signal) {
-      const poll = { MaxNumberOfMessages: 10, WaitTimeSeconds: LONG_POLL_MS / 1000 };
-      const { Messages = [] } = await call('ReceiveMessage', poll, signal);
-      return Messages.map(({ Body, ReceiptHandle }) => ({ body: Body, receipt: ReceiptHandle }));
-    },
-    async acknowledge(receipts, signal) {
-      const Entries = receipts.map((ReceiptHandle, index) => ({ Id: String(index), ReceiptHandle }));
-      await call('DeleteMessageBatch', { Entries }, signal);
-    },
-  };
-}
-
 function fakeWorker(reporter: StatusReporter, connected: Latch) {
   const known = new Set<string>();
   const engine = pLimit(1);
@@ -75,7 +48,7 @@ function fakeWorker(reporter: StatusReporter, connected: Latch) {
     if (fresh.length === 0) return;
     for (const id of fresh) known.add(id);
     received += fresh.length;
-    if (received === tasks) process.send({ dispatchedAt: Date.now() });
+    if (received === tasks) process.send('dispatched');
     for (const id of fresh) {
       if (startMs === 0) started(id);
       else void engine(() => sleep(clock, startMs)).then(() => started(id));
@@ -97,15 +70,14 @@ async function startNode(number: number) {
   const report = { description, address: `198.18.${number >> 8}.${number & 255}` };
   await controlPlane.join(joinToken, report);
   const connected = new Latch();
-  void new Session(scope, {
+  new Session(scope, {
     controlPlane,
     openReceiver: (access) => receiver(pool, access),
     worker: fakeWorker(new StatusReporter(scope, controlPlane), connected),
-    volumes: { assign: () => {} },
-    handlers: {},
-    overlays: undefined,
-    describe: async () => report,
-  }).run();
+    modules: () => [],
+    removed: () => {},
+    report: async () => report,
+  }).start();
   await connected.opened;
 }
 

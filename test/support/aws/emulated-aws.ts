@@ -4,9 +4,10 @@ import { build } from 'esbuild';
 import { issueCertificate } from '../../../infra/local/certificates.ts';
 import { bundlesOf, graphOf } from '../../infra/deployment.ts';
 import type { Graph } from '../../infra/graph-schema.ts';
-import { type Lab, type Process, ROOT } from '../lab/index.ts';
+import { type Lab, type Process, ROOT, run } from '../lab/index.ts';
 import type { Controls } from './emulator.ts';
 import { post } from './http.ts';
+import { lambdaRuntime } from './runtime-client.ts';
 
 /** The emulator, in a lab's hub. Its output is the log of all the functions. */
 export class EmulatedAws {
@@ -22,6 +23,10 @@ export class EmulatedAws {
     await mkdir(dir);
     const graph = await graphOf(stage);
     await cp(await bundlesOf(graph), join(dir, 'bundles'), { recursive: true });
+    // The graph may have come from the cache, in which case nothing has built them.
+    await run([process.execPath, 'scripts/build.mjs', 'ui'], { cwd: ROOT });
+    for (const { from, to } of graph.copiedFiles)
+      await cp(join(ROOT, from), join(dir, 'bundles', to), { recursive: true });
     const { cert, key } = await issueCertificate(authority, [hub.address]);
     const files = { 'cert.pem': cert, 'key.pem': key, 'graph.json': JSON.stringify(graph) };
     for (const [name, content] of Object.entries(files)) await writeFile(join(dir, name), content);
@@ -40,7 +45,8 @@ export class EmulatedAws {
       format: 'esm',
     });
 
-    const command = [process.execPath, 'tools/emulator.mjs', hub.address, String(port)];
+    const { node, client } = await lambdaRuntime();
+    const command = [process.execPath, 'tools/emulator.mjs', hub.address, String(port), node, client];
     const emulator = hub.spawn(command, { cwd: dir, env: trust, holdInput: true });
     await emulator.waitFor(/^ready$/m, 120_000);
     return new EmulatedAws(graph, emulator, dir);
@@ -49,6 +55,11 @@ export class EmulatedAws {
   /** The one that the deployment prints. */
   get adminToken(): string {
     return /STARLING_TOKEN=(\S+)/.exec(String(this.graph.outputs.next))?.[1] ?? '';
+  }
+
+  /** The calls that a function's policy refused. A function may get over one, so no test need have noticed. */
+  get denials(): string[] {
+    return this.process.stderr.match(/^IAM denies (?!node ).*/gm) ?? [];
   }
 
   async control<Name extends keyof Controls>(

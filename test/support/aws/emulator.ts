@@ -21,18 +21,22 @@ import {
 } from '@aws-sdk/client-sqs';
 import type { DynamoDBBatchResponse, SQSBatchResponse } from 'aws-lambda';
 import { z } from 'zod';
-import { SWEEP_PERIOD_MS } from '../../../functions/controllers/work.ts';
+import { SWEEP_PERIOD_MS } from '../../../functions/runtime/sweep.ts';
 import { Graph } from '../../infra/graph-schema.ts';
 import { eventually } from '../lab/eventually.ts';
 import { ACCOUNT, DUMMY_CREDENTIALS, REGION } from './account.ts';
+import { Concurrency } from './concurrency.ts';
 import { createTable, dynamoDbLocalCommand, followStream } from './dynamodb-local.ts';
 import { pollQueue, pollStream } from './event-sources.ts';
+import { functionUrl } from './function-url.ts';
 import { Gateway } from './gateway.ts';
-import { Lambda } from './lambda.ts';
+import { environmentOf, Lambda } from './lambda.ts';
 import { planOf } from './plan.ts';
 import { startSqsAndSts } from './sqs-and-sts.ts';
+import { StreamingFunction } from './streaming-function.ts';
 
-const QUEUE_POLLERS = 3;
+/** What Lambda starts with, for a queue whose consumer is not held to fewer. */
+const QUEUE_POLLERS = 5;
 
 function fail(error: unknown): never {
   console.error(error);
@@ -48,7 +52,7 @@ function startDynamoDb(dataDir: string, port: number): string {
   return `http://127.0.0.1:${port}`;
 }
 
-const [host = '', port] = process.argv.slice(2);
+const [host = '', port, node = '', client = ''] = process.argv.slice(2);
 process.on('SIGTERM', () => process.exit(0));
 process.on('SIGINT', () => process.exit(0));
 process.stdin.resume().on('end', () => process.exit(0));
@@ -56,19 +60,28 @@ process.stdin.resume().on('end', () => process.exit(0));
 const plan = planOf(Graph.parse(JSON.parse(readFileSync('graph.json', 'utf8'))));
 const dynamodb = startDynamoDb(resolve('data'), Number(port) + 6000);
 const { endpoint: sqsAndSts } = await startSqsAndSts(host, plan.nodeRole.arn);
-const gateway = new Gateway(plan, { dynamodb, sqsAndSts });
+const concurrency = new Concurrency();
+const gateway = new Gateway(plan, { dynamodb, sqsAndSts }, concurrency);
 await gateway.listen(host);
 
 const workUrl = `${gateway.origin}/${ACCOUNT}/${plan.work.queue}`;
+const functions = plan.functions.map((it) => {
+  const variables = Object.entries(it.environment).map(([name, text]) => [name, text.replace(plan.work.url, workUrl)]);
+  return { ...it, environment: Object.fromEntries(variables) };
+});
+const apiPlan = functions.find(({ title }) => title === plan.api) ?? fail(new Error('no function has the URL'));
+const api = new StreamingFunction(
+  { node, client },
+  {
+    root: resolve('bundles'),
+    handler: apiPlan.bundle.replace(/mjs$/, apiPlan.exported),
+    env: environmentOf(apiPlan, gateway.origin),
+  },
+);
+process.on('exit', () => api.stop());
+api.warmUp();
 const lambdas = new Map(
-  plan.functions.map((it) => {
-    const variables = Object.entries(it.environment).map(([name, text]) => [
-      name,
-      text.replace(plan.work.url, workUrl),
-    ]);
-    const local = { ...it, environment: Object.fromEntries(variables) };
-    return [it.title, new Lambda(local, gateway.origin, it.title === plan.api ? 'url' : 'json')];
-  }),
+  functions.filter((it) => it !== apiPlan).map((it) => [it.title, new Lambda(it, gateway.origin, node, concurrency)]),
 );
 const lambda = (title: string): Lambda => lambdas.get(title) ?? fail(new Error(`no function ${title}`));
 
@@ -89,6 +102,7 @@ const { QueueUrl = '' } = await sqs.send(
 );
 
 let outage = false;
+let streamDelayMs = 0;
 const batches = { streamRepeated: 0, workPartlyFailed: 0 };
 
 /** What a test can do to the cloud. */
@@ -97,12 +111,19 @@ const controls = {
   setOutage(isOn: boolean): void {
     outage = isOn;
   },
+  /** Each batch of the table's stream waits this long. */
+  setStreamDelay(ms: number): void {
+    streamDelayMs = ms;
+  },
   setFaults(isOn: boolean): void {
     gateway.faults.isOn = isOn;
   },
+  setQuota(quota: number): void {
+    concurrency.quota = quota;
+  },
   expireSessions: (): void => gateway.expireSessions(),
   recycle(): void {
-    for (const it of lambdas.values()) it.recycle();
+    for (const it of [api, ...lambdas.values()]) it.recycle();
   },
   /** Tells whether it succeeded. */
   sweep: async (event: object): Promise<boolean> => (await lambda(plan.scheduled).invoke(event)) !== undefined,
@@ -129,9 +150,11 @@ const controls = {
     sqsEndpoint: sqsAndSts,
     queues: ((await sqs.send(new ListQueuesCommand({}))).QueueUrls ?? []).map((url) => url.split('/').at(-1)),
     calls: await gateway.calls(),
+    parameters: [...gateway.parameters.values.keys()],
     faults: gateway.faults.struck,
     expiredCalls: gateway.expiredCalls,
-    functions: Object.fromEntries([...lambdas].map(([title, { counts }]) => [title, counts])),
+    functions: Object.fromEntries([...lambdas, [plan.api, api] as const].map(([title, { counts }]) => [title, counts])),
+    concurrency: { running: concurrency.running, throttled: concurrency.throttled },
     batches,
   }),
 };
@@ -145,10 +168,11 @@ const control = createHttpServer(async (request, response) => {
 await once(control.listen('control.sock'), 'listening');
 
 const tls = { cert: readFileSync('cert.pem'), key: readFileSync('key.pem'), keepAliveTimeout: 60_000 };
-const functionUrl = createServer(tls, (request, response) =>
-  outage ? response.writeHead(502).end('Internal Server Error') : lambda(plan.api).serve(request, response),
+const serve = functionUrl((event) => api.invoke(event), concurrency);
+const url = createServer(tls, (request, response) =>
+  outage ? response.writeHead(502).end('Internal Server Error') : serve(request, response),
 );
-await once(functionUrl.listen(Number(port), host), 'listening');
+await once(url.listen(Number(port), host), 'listening');
 
 if (!(await controls.sweep({}))) fail(new Error('the first sweep failed'));
 setInterval(() => outage || controls.sweep({}), SWEEP_PERIOD_MS);
@@ -156,13 +180,14 @@ console.log('ready');
 
 await Promise.all([
   pollStream(readStream, plan.stream.maximumRetryAttempts, async (event) => {
+    if (streamDelayMs > 0) await sleep(streamDelayMs);
     // A function that cannot be reached uses up no retries.
     while (outage) await sleep(250);
     const reply = await lambda(plan.stream.title).invoke<DynamoDBBatchResponse>(event);
     if (reply?.batchItemFailures.length !== 0) batches.streamRepeated++;
     return reply;
   }),
-  ...Array.from({ length: QUEUE_POLLERS }, () =>
+  ...Array.from({ length: plan.work.scalingConfig?.maximumConcurrency ?? QUEUE_POLLERS }, () =>
     pollQueue(sqs, QueueUrl, plan.work.batchSize, async (event) => {
       const reply = outage ? undefined : await lambda(plan.work.title).invoke<SQSBatchResponse>(event);
       const failed = reply?.batchItemFailures.length ?? 0;

@@ -28,7 +28,12 @@ function cancelledFor(Code: string): Fault['strike'] {
   };
 }
 
-const THROTTLED = { dynamodb: 'ThrottlingException', sqs: 'RequestThrottled', sts: 'Throttling' };
+const THROTTLED = {
+  dynamodb: 'ThrottlingException',
+  sqs: 'RequestThrottled',
+  sts: 'Throttling',
+  ssm: 'ThrottlingException',
+};
 const isTransaction: Fault['applies'] = (_, { name }) => name === 'TransactWriteItems';
 
 const FAULTS: Record<string, Fault> = {

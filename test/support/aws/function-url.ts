@@ -1,63 +1,31 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import { Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import type { Context, LambdaFunctionURLEvent, StreamifyHandler } from 'aws-lambda';
+import type { LambdaFunctionURLEvent } from 'aws-lambda';
+import { Concurrency } from './concurrency.ts';
 
 const MAX_EVENT_BYTES = 6 * 1024 * 1024;
 
-interface Prelude {
-  statusCode: number;
-  headers: Record<string, string>;
-}
+/** Follows the JSON with the status and headers, at the start of a function's output. */
+export const PRELUDE_END = Buffer.alloc(8);
 
-/** As on Lambda, the status and headers leave with the first write, and are lost if there is none. */
-class ResponseStream extends Writable {
-  prelude: Prelude = { statusCode: 200, headers: {} };
+/** The runtime reports a function's failure in the trailers of its output. */
+type Output = AsyncIterable<Buffer> & { trailers?: NodeJS.Dict<string> };
+export type Invoke = (event: LambdaFunctionURLEvent) => Promise<Output>;
 
-  constructor(private readonly response: ServerResponse) {
-    super();
-  }
-
-  setContentType(contentType: string): void {
-    this.prelude.headers['content-type'] = contentType;
-  }
-
-  override _write(chunk: Buffer, _encoding: string, done: () => void): void {
-    if (!this.response.headersSent)
-      this.response.writeHead(this.prelude.statusCode, this.prelude.headers).flushHeaders();
-    // A function runs on after its client has left.
-    if (this.response.destroyed || this.response.write(chunk)) {
-      done();
-      return;
-    }
-    const resume = (): void => {
-      this.response.off('drain', resume).off('close', resume);
-      done();
-    };
-    this.response.on('drain', resume).on('close', resume);
-  }
-
-  override _final(done: () => void): void {
-    this.response.end();
-    done();
-  }
-}
-
-/** Defines the global that Lambda's runtime gives to streaming functions. Call it before loading one. */
-export function installStreamingRuntime(): void {
-  const from = (stream: Writable, prelude: Prelude): Writable => Object.assign(stream, { prelude });
-  Object.assign(globalThis, { awslambda: { streamifyResponse: <T>(it: T): T => it, HttpResponseStream: { from } } });
-}
-
-/** A Function URL in streaming mode. A function that fails gives a 502, or a broken reply if it had begun one. */
-export function functionUrl(invoke: StreamifyHandler<LambdaFunctionURLEvent, void>): RequestListener {
+/**
+ * A Function URL in streaming mode, with the quirks that its users report: a reply with an empty body never ends, a
+ * function runs on after its client has left, and a call beyond the account's quota gets a 429. A function that fails
+ * gives a 502, or a broken reply if it had begun one.
+ */
+export function functionUrl(invoke: Invoke, concurrency = new Concurrency()): RequestListener {
   return async (request, response) => {
     try {
       const event = eventFrom(request, await buffer(request));
-      if (JSON.stringify(event).length > MAX_EVENT_BYTES) response.writeHead(413).end();
-      else
-        await invoke(event, new ResponseStream(response), { awsRequestId: event.requestContext.requestId } as Context);
+      if (JSON.stringify(event).length > MAX_EVENT_BYTES) return void response.writeHead(413).end();
+      const invocation = concurrency.admit(async () => relay(await invoke(event), response));
+      if (invocation) await invocation;
+      else response.writeHead(429, { 'content-type': 'application/json' }).end('{"Message":"Rate Exceeded."}');
     } catch {
       if (response.headersSent) response.destroy();
       else response.writeHead(502).end('Internal Server Error');
@@ -65,10 +33,40 @@ export function functionUrl(invoke: StreamifyHandler<LambdaFunctionURLEvent, voi
   };
 }
 
+async function relay(output: Output, response: ServerResponse): Promise<void> {
+  let opening: Buffer | undefined = Buffer.alloc(0);
+  let isEmpty = true;
+  for await (let chunk of output) {
+    if (opening) {
+      opening = Buffer.concat([opening, chunk]);
+      const end = opening.indexOf(PRELUDE_END);
+      if (end === -1) continue;
+      const { statusCode, headers, cookies = [] } = JSON.parse(opening.toString('utf8', 0, end));
+      response.writeHead(statusCode, { ...headers, 'set-cookie': cookies }).flushHeaders();
+      [chunk, opening] = [opening.subarray(end + PRELUDE_END.length), undefined];
+    }
+    isEmpty &&= chunk.length === 0;
+    if (!response.destroyed && !response.write(chunk)) await drainedOrGone(response);
+  }
+  if (opening || output.trailers?.['lambda-runtime-function-error-type']) throw new Error('the function failed');
+  if (!isEmpty) response.end();
+}
+
+function drainedOrGone(response: ServerResponse): Promise<void> {
+  return new Promise((resolve) => {
+    const resume = (): void => {
+      response.off('drain', resume).off('close', resume);
+      resolve();
+    };
+    response.on('drain', resume).on('close', resume);
+  });
+}
+
 /** Payload format 2.0. */
 function eventFrom(request: IncomingMessage, body: Buffer): LambdaFunctionURLEvent {
   const [rawPath = '/', ...query] = (request.url ?? '/').split('?');
-  const headers = Object.fromEntries(Object.entries(request.headers).map(([name, value]) => [name, String(value)]));
+  const { cookie, ...others } = request.headers;
+  const headers = Object.fromEntries(Object.entries(others).map(([name, value]) => [name, String(value)]));
   const isText = /^(text\/|application\/json)/.test(headers['content-type'] ?? '');
   const domainName = headers.host ?? '';
   return {
@@ -77,6 +75,7 @@ function eventFrom(request: IncomingMessage, body: Buffer): LambdaFunctionURLEve
     rawPath,
     rawQueryString: query.join('?'),
     headers: { ...headers, 'x-forwarded-proto': 'https', 'x-forwarded-for': request.socket.remoteAddress },
+    ...(cookie && { cookies: cookie.split('; ') }),
     requestContext: {
       accountId: 'anonymous',
       apiId: 'starling',

@@ -2,15 +2,18 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
+import type { Concurrency } from './concurrency.ts';
 import { Faults, refusal } from './faults.ts';
 import { post, type Reply } from './http.ts';
 import { type Call, isAllowed } from './iam.ts';
 import { operationOf, permissionsFor } from './operations.ts';
+import { Parameters } from './parameters.ts';
 import type { Plan } from './plan.ts';
 
 /** The one endpoint that functions and nodes call. It holds each call to its caller's policy, and may spoil it. */
 export class Gateway {
   readonly faults = new Faults();
+  readonly parameters = new Parameters();
   origin = '';
   /** How many calls came with a session that had been made to expire. */
   expiredCalls = 0;
@@ -20,6 +23,7 @@ export class Gateway {
   constructor(
     private readonly plan: Plan,
     private readonly upstreams: { dynamodb: string; sqsAndSts: string },
+    private readonly concurrency: Concurrency,
   ) {}
 
   async listen(host: string): Promise<void> {
@@ -50,9 +54,10 @@ export class Gateway {
   private async answer(request: IncomingMessage, signal: AbortSignal): Promise<Reply> {
     const { host: _host, 'content-length': _length, ...headers } = request.headers;
     const body = await text(request);
-    const operation = operationOf(headers['x-amz-target']?.toString(), body);
     const session = this.sessions.get(String(headers['x-amz-security-token']));
     const caller = session ? 'node' : (/Credential=(\w+)/.exec(headers.authorization ?? '')?.[1] ?? '');
+    if (request.url?.startsWith('/2016-08-19/account-settings')) return this.accountSettings(caller);
+    const operation = operationOf(headers['x-amz-target']?.toString(), body);
     if (session?.isExpired) {
       this.expiredCalls++;
       return refusal(operation, 403, 'ExpiredToken');
@@ -60,6 +65,9 @@ export class Gateway {
     for (const needed of permissionsFor(operation)) {
       const allowed = await this.judge({ caller, sessionPolicy: session?.policy, ...needed });
       if (!allowed) return refusal(operation, 403, 'AccessDenied');
+    }
+    if (operation.service === 'ssm') {
+      return this.faults.pass(caller, operation, async () => this.parameters.answer(operation));
     }
 
     const upstream = new URL(this.upstreams[operation.service === 'dynamodb' ? 'dynamodb' : 'sqsAndSts']);
@@ -73,6 +81,17 @@ export class Gateway {
     const token = operation.service === 'sts' && /<SessionToken>(.+?)</.exec(reply.body)?.[1];
     if (token) this.sessions.set(token, { policy: input.Policy, isExpired: false });
     return reply;
+  }
+
+  /** The one call of Lambda's own API that a function makes. */
+  private async accountSettings(caller: string): Promise<Reply> {
+    const type = 'application/json';
+    if (!(await this.judge({ caller, action: 'lambda:GetAccountSettings', resource: '*' }))) {
+      return { status: 403, type, body: '{"__type":"AccessDeniedException"}' };
+    }
+    const { quota } = this.concurrency;
+    const AccountLimit = { ConcurrentExecutions: quota, UnreservedConcurrentExecutions: quota };
+    return { status: 200, type, body: JSON.stringify({ AccountLimit }) };
   }
 
   private judge(call: Call): Promise<boolean> {

@@ -1,10 +1,9 @@
 import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
-import { type IncomingMessage, request, type ServerResponse } from 'node:http';
 import { devNull } from 'node:os';
 import { resolve } from 'node:path';
-import { pipeline } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { REGION } from './account.ts';
+import type { Concurrency } from './concurrency.ts';
 import { post } from './http.ts';
 import type { FunctionPlan } from './plan.ts';
 
@@ -14,9 +13,25 @@ interface Instance {
   busy: number;
 }
 
+export function environmentOf({ title, environment }: FunctionPlan, endpoint: string): NodeJS.ProcessEnv {
+  return {
+    ...environment,
+    AWS_REGION: REGION,
+    // The gateway knows its caller by this.
+    AWS_ACCESS_KEY_ID: title,
+    AWS_SECRET_ACCESS_KEY: 'test',
+    AWS_CONFIG_FILE: devNull,
+    AWS_SHARED_CREDENTIALS_FILE: devNull,
+    AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_ENDPOINT_URL: endpoint,
+    NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
+    NODE_NO_WARNINGS: '1',
+  };
+}
+
 /**
- * A function: its bundle, in a process that has only the function's environment. Unlike Lambda, and to spare the
- * machine, one process takes overlapping invocations.
+ * A function that is invoked with JSON: its bundle, in a process that has only the function's environment.
+ * Unlike Lambda, and to spare the machine, one process takes overlapping invocations.
  */
 export class Lambda {
   readonly counts = { invocations: 0, coldStarts: 0 };
@@ -25,29 +40,24 @@ export class Lambda {
   constructor(
     private readonly plan: FunctionPlan,
     private readonly endpoint: string,
-    private readonly kind: 'url' | 'json',
+    private readonly node: string,
+    private readonly concurrency: Concurrency,
   ) {}
 
-  /** Gives undefined if the function fails. */
-  invoke<T>(event: object): Promise<T | undefined> {
+  /** Gives undefined if the function fails. An event source waits while the account is at its quota. */
+  async invoke<T>(event: object): Promise<T | undefined> {
+    for (;;) {
+      const invocation = this.concurrency.admit(() => this.call<T>(event));
+      if (invocation) return invocation;
+      await sleep(250);
+    }
+  }
+
+  private call<T>(event: object): Promise<T | undefined> {
     return this.withProcess(async (port) => {
       const { status, body } = await post({ host: '127.0.0.1', port }, JSON.stringify(event));
       return status === 200 ? JSON.parse(body) : undefined;
     }).catch(() => undefined);
-  }
-
-  /** Passes a call of the Function URL on. */
-  async serve(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
-    const closed = once(outgoing, 'close');
-    await this.withProcess(async (port) => {
-      const { method, url: path, headers } = incoming;
-      const call = request({ host: '127.0.0.1', port, method, path, headers }, (reply) => {
-        outgoing.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders();
-        pipeline(reply, outgoing, () => undefined);
-      });
-      incoming.pipe(call.on('error', () => outgoing.destroy()));
-      await closed;
-    }).catch(() => outgoing.destroy());
   }
 
   /** Starts a process ahead of its first invocation. */
@@ -74,21 +84,9 @@ export class Lambda {
   }
 
   private start(): Instance {
-    const { title, bundle, exported, environment } = this.plan;
-    const env = {
-      ...environment,
-      AWS_REGION: REGION,
-      // The gateway knows its caller by this.
-      AWS_ACCESS_KEY_ID: title,
-      AWS_SECRET_ACCESS_KEY: 'test',
-      AWS_CONFIG_FILE: devNull,
-      AWS_SHARED_CREDENTIALS_FILE: devNull,
-      AWS_EC2_METADATA_DISABLED: 'true',
-      AWS_ENDPOINT_URL: this.endpoint,
-      NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
-      NODE_NO_WARNINGS: '1',
-    };
-    const child = fork('runtime.mjs', [resolve('bundles', bundle), exported, this.kind], { env });
+    const { title, bundle, exported } = this.plan;
+    const env = environmentOf(this.plan, this.endpoint);
+    const child = fork('runtime.mjs', [resolve('bundles', bundle), exported], { env, execPath: this.node });
     this.counts.coldStarts++;
     const port = new Promise<number>((listening, fail) => {
       child.once('message', (message) => listening(Number(message)));

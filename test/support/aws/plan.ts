@@ -40,6 +40,7 @@ const Mapping = z.object({
   functionName: z.string(),
   batchSize: z.number(),
   maximumRetryAttempts: z.number().default(Number.POSITIVE_INFINITY),
+  scalingConfig: z.object({ maximumConcurrency: z.number() }).optional(),
   functionResponseTypes: z.tuple([z.literal('ReportBatchItemFailures')]),
   filterCriteria: z.never('the emulator would deliver what this filter drops, so teach it filters first').optional(),
 });

@@ -1,12 +1,11 @@
-// One process of a Lambda function. It loads a bundle, serves invocations on a loopback port, and tells its parent which.
+// One process of a function that is invoked with JSON. It loads a bundle, serves invocations on a loopback port,
+// and tells its parent which.
 import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
-import { functionUrl, installStreamingRuntime } from './function-url.ts';
 
-const [bundle = '', exported = '', kind] = process.argv.slice(2);
+const [bundle = '', exported = ''] = process.argv.slice(2);
 process.on('disconnect', () => process.exit(0));
-installStreamingRuntime();
 const handler = (await import(bundle))[exported];
 
 const invokeWithJson: RequestListener = async (request, response) => {
@@ -18,5 +17,5 @@ const invokeWithJson: RequestListener = async (request, response) => {
   }
 };
 
-const server = createServer({ keepAliveTimeout: 0 }, kind === 'url' ? functionUrl(handler) : invokeWithJson);
+const server = createServer({ keepAliveTimeout: 0 }, invokeWithJson);
 server.listen(0, '127.0.0.1', () => process.send?.((server.address() as AddressInfo).port));

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { DynamoDBStreamsClient } from '@aws-sdk/client-dynamodb-streams';
-import { systemClock } from '../../../core/clock.ts';
+import { systemClock } from '../../../core/util/clock.ts';
 import { changeFrom } from '../../../functions/store/adapters/dynamo-items.ts';
 import { DynamoTable } from '../../../functions/store/adapters/dynamo-table.ts';
 import type { ClientOptions } from './dynamodb-lab.ts';

@@ -2,9 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Docker from 'dockerode';
 import { expect } from 'vitest';
-import { chunks } from '../../../core/collections.ts';
+import { chunks, sum } from '../../../core/util/collections.ts';
 import { type DockerCli, type Engine, eventually, IMAGE } from '../lab/index.ts';
 import { clientOf } from './client.ts';
+import { cpuMsOf } from './usage.ts';
 
 export const CASES = {
   one: 'Deploy 1',
@@ -14,8 +15,13 @@ export const CASES = {
   evicted: 'Replace 2 evicted by a label',
 };
 
-/** Each case's times, in seconds. */
-export type Round = Record<keyof typeof CASES, number[]>;
+interface Timing {
+  seconds: number;
+  /** For each group of processes that the stopwatch was given. */
+  cpuMs: number[];
+}
+
+export type Round = Record<keyof typeof CASES, Timing[]>;
 
 const SETTLE_MS = 700;
 /** The shortest cases are the noisiest, and cheap to repeat. */
@@ -23,25 +29,29 @@ const REPEATS = 3;
 const COMMAND = ['sleep', '1d'];
 
 /** Runs an action, and tells how long it took until exactly that many more containers had started. */
-type Stopwatch = (starts: number, action: () => Promise<unknown>) => Promise<number>;
+type Stopwatch = (starts: number, action: () => Promise<unknown>) => Promise<Timing>;
 
-export function stopwatch(engines: Engine[]): Stopwatch {
+export function stopwatch(engines: Engine[], pidGroups: string[][] = []): Stopwatch {
+  const cpuMsNow = () =>
+    Promise.all(pidGroups.map(async (pids) => sum(await Promise.all(pids.map(cpuMsOf)), (ms) => ms)));
   const streams = engines.map(({ docker }) => docker.spawn('events', '--filter=event=start', '--format={{.TimeNano}}'));
   return async (starts, action) => {
     await sleep(SETTLE_MS);
+    const cpuBefore = await cpuMsNow();
     const began = Date.now();
     await action();
-    return eventually(`${starts} containers have started`, () => {
+    const seconds = await eventually(`${starts} containers have started`, () => {
       const times = streams.flatMap((stream) => stream.tail(100).split('\n')).map((nanos) => Number(nanos) / 1e6);
       const since = times.filter((at) => at > began);
       expect(since).toHaveLength(starts);
       return (Math.max(...since) - began) / 1000;
     });
+    return { seconds, cpuMs: (await cpuMsNow()).map((ms, at) => ms - cpuBefore[at]) };
   };
 }
 
-async function repeat(measure: () => Promise<number>): Promise<number[]> {
-  const times: number[] = [];
+async function repeat(measure: () => Promise<Timing>): Promise<Timing[]> {
+  const times: Timing[] = [];
   while (times.length < REPEATS) times.push(await measure());
   return times;
 }

@@ -1,28 +1,28 @@
 import { deepStrictEqual, ok } from 'node:assert';
-import { groupBy, sum } from '../../../core/collections.ts';
-import { isBefore, isTerminal, isWanted } from '../../../core/task-state.ts';
-import { kindOf } from '../../../functions/store/keys.ts';
-import type { Group, Ledger, Node, Service, Task, Versioned } from '../../../functions/store/records.ts';
+import type { TaskReply } from '../../../core/engine/replies.ts';
+import { isBefore, isTerminal } from '../../../core/engine/task-state.ts';
+import { groupBy, sum } from '../../../core/util/collections.ts';
+import type { Ledger, Node } from '../../../functions/nodes/records.ts';
+import type { Group, Service } from '../../../functions/services/records.ts';
+import { kindOf } from '../../../functions/store/partition.ts';
 import type { Change } from '../../../functions/store/table.ts';
+import type { Versioned } from '../../../functions/store/versioned.ts';
+import type { Task } from '../../../functions/tasks/records.ts';
 import type { Volume } from '../../../functions/volumes/records.ts';
 import type { SimCluster } from '../sim/cluster.ts';
 import type { FakeDataPlane } from '../sim/data-plane.ts';
-import type { Json } from '../sim/docker.ts';
 import { checkLedger } from '../sim/invariants.ts';
 import type { SimNode } from '../sim/node.ts';
+import { checkDraining, checkMove, checkMovePermits } from './move-checker.ts';
+import { PlacementChecker } from './placement-checker.ts';
+import { isLive, parse, Records } from './records.ts';
+import { checkScheduledRun } from './schedule-checker.ts';
 import { UpdateChecker } from './update-checker.ts';
 
-const isLive = (task: Task) => isWanted(task.desired) && !isTerminal(task.status.state);
-const parse = <T>(item: { data: string } | undefined): T | undefined => item && JSON.parse(item.data);
-
 /** Follows the state table commit by commit, and throws at the first that breaks a promise. */
-export class Checkers {
-  readonly #records = new Map<string, Map<string, unknown>>();
+export class Checkers extends Records {
   readonly #updates = new UpdateChecker();
-
-  all<T>(kind: string): T[] {
-    return [...(this.#records.get(kind)?.values() ?? [])] as T[];
-  }
+  readonly #placement = new PlacementChecker();
 
   /** Whether the node was removed, or has yet to let go of a volume that was taken from it. */
   isFenced(nodeId: string): boolean {
@@ -31,19 +31,23 @@ export class Checkers {
   }
 
   afterCommit(changes: Change[]): void {
-    for (const { key, after } of changes) {
-      const records = this.#records.get(kindOf(key.pk)) ?? new Map();
-      this.#records.set(kindOf(key.pk), records);
-      if (after) records.set(`${key.pk} ${key.sk}`, parse(after));
-      else records.delete(`${key.pk} ${key.sk}`);
-    }
+    this.apply(changes);
     const ofKind = (kind: string) => changes.filter(({ key }) => kindOf(key.pk) === kind);
 
     for (const { before, after } of ofKind('tasks')) this.#checkTransition(parse(before), parse(after));
     for (const { before, after } of ofKind('tasks')) this.#updates.afterChange(this, parse(before), parse(after));
+    for (const { before, after } of ofKind('tasks')) checkMove(this, parse(before), parse(after));
+    for (const { after } of ofKind('nodes')) checkDraining(parse(after));
+    for (const { before, after } of ofKind('groups')) checkMovePermits(this, parse(before), parse(after));
+    for (const { before, after } of ofKind('services')) this.#placement.afterServiceChange(parse(before), parse(after));
+    for (const { before, after } of ofKind('services')) checkScheduledRun(this, parse(before), parse(after));
+    for (const { before, after } of ofKind('volumes')) this.#placement.afterVolumeChange(parse(before), parse(after));
+    for (const { before, after } of ofKind('tasks')) this.#placement.afterTaskChange(this, parse(before), parse(after));
+    if (['services', 'nodes', 'assignments'].some((kind) => ofKind(kind).length > 0))
+      this.#placement.noteConstraintsMet(this);
     for (const { before, after } of [...ofKind('services'), ...ofKind('nodes')])
       checkVersion(parse(before), parse(after));
-    for (const { before, after } of ofKind('groups')) this.#checkLanes(parse(before), parse(after));
+    for (const { before, after } of ofKind('groups')) this.#checkPermits(parse(before), parse(after));
     if (ofKind('services').length > 0) checkPorts(this.all('services'));
     if (ofKind('tasks').length + ofKind('ledgers').length === 0) return;
     const tasks = this.all<Task>('tasks');
@@ -85,24 +89,27 @@ export class Checkers {
     }
   }
 
-  /** A lane is given only while fewer than the update's parallelism are out. */
-  #checkLanes(before: Group | undefined, after: Group | undefined): void {
-    const wasSurveyed = before && after && before.survey?.run === after.orders.run;
-    if (!wasSurveyed || after.rollout.lanes.every((slot) => before.rollout.lanes.includes(slot))) return;
+  /** A permit is given only while fewer than the update's parallelism are out. */
+  #checkPermits(before: Group | undefined, after: Group | undefined): void {
+    const hadReported = before && after && before.status?.run === after.spec.run;
+    if (!hadReported || after.rollout.permits.every((slot) => before.rollout.permits.includes(slot))) return;
     const service = this.all<Service>('services').find(({ id }) => id === after.serviceId);
     const config = service?.updateStatus?.state.startsWith('rollback')
       ? service.spec.RollbackConfig
       : service?.spec.UpdateConfig;
     const groups = this.all<Group>('groups').filter(({ serviceId }) => serviceId === after.serviceId);
-    const out = sum(groups, ({ rollout }) => rollout.lanes.length);
+    const out = sum(groups, ({ rollout }) => rollout.permits.length + (rollout.moving?.length ?? 0));
     ok(out <= (config ? config.Parallelism || out : 1), `${out} slots of ${service?.spec.Name} are replaced at once`);
   }
 }
 
-/** A write that was acknowledged is never undone by one made from an older read. */
+/**
+ * A write that was acknowledged is never undone by one made from an older read. To hold controllers' notes to the
+ * version would be wrong: they are in no spec, and raising the version for each would put users' updates out of sequence.
+ */
 function checkVersion(before: Versioned | undefined, after: Versioned | undefined): void {
   if (!before || !after || after.version === before.version + 1) return;
-  const versioned = (record: Versioned) => ({ ...record, lastGranted: undefined });
+  const versioned = (record: Versioned) => ({ ...record, lastGranted: undefined, autoscaler: undefined });
   deepStrictEqual(versioned(after), versioned(before), 'a write was lost');
 }
 
@@ -171,9 +178,9 @@ export function checkAddressesInUse({ nodes }: SimCluster, members: Node[]): voi
 }
 
 /** In a quiet cluster, each node balances over exactly the tasks that run. */
-export function checkViews({ nodes }: SimCluster, running: Json[]): void {
+export function checkViews({ nodes }: SimCluster, running: TaskReply[]): void {
   for (const { id, services } of nodes.flatMap((node) => planeOf(node)?.views ?? [])) {
-    const attached = running.filter((task) => task.NetworksAttachments?.some(({ Network }: Json) => Network.ID === id));
+    const attached = running.filter((task) => task.NetworksAttachments?.some(({ Network }) => Network.ID === id));
     for (const service of services) {
       deepStrictEqual(
         service.endpoints.map(({ taskId }) => taskId).sort(),

@@ -1,9 +1,9 @@
-import type { Clock } from '../../../core/clock.ts';
-import { type Context, createContext } from '../../../functions/context.ts';
-import { performAll } from '../../../functions/controllers/run.ts';
-import { workFor } from '../../../functions/controllers/triggers.ts';
-import { SWEEP_PERIOD_MS, type Work } from '../../../functions/controllers/work.ts';
-import type { Queues } from '../../../functions/queues/queues.ts';
+import type { Clock } from '../../../core/util/clock.ts';
+import type { AppContext } from '../../../functions/app/context.ts';
+import { createContext } from '../../../functions/app/context.ts';
+import { runner } from '../../../functions/app/controllers.ts';
+import type { Queues, Work } from '../../../functions/queues/queues.ts';
+import { SWEEP_PERIOD_MS } from '../../../functions/runtime/sweep.ts';
 import { identityOf } from '../../../functions/store/adapters/limits.ts';
 import type { Change } from '../../../functions/store/table.ts';
 import type { EmbeddedPorts } from '../../../infra/local/runner.ts';
@@ -22,10 +22,10 @@ export async function deployFaultyCloud(ports: EmbeddedPorts, weather: Weather):
   const shared = {
     ...ports,
     state,
-    chatter: new FaultyTable(ports.chatter, weather),
+    auxiliary: new FaultyTable(ports.auxiliary, weather),
     queues: faulty(ports.queues, weather),
   };
-  const contexts: Context[] = [];
+  const contexts: AppContext[] = [];
   for (let count = 0; count < PROCESSES; count++) {
     contexts.push(
       await createContext({ ...shared, clock: skewed(clock, weather.random(2 * LARGEST_SKEW_MS) - LARGEST_SKEW_MS) }),
@@ -34,7 +34,8 @@ export async function deployFaultyCloud(ports: EmbeddedPorts, weather: Weather):
 
   // Work that fails comes back, as the stream's and the queue's own retries see to.
   const invoke = async (works: Work[]): Promise<void> => {
-    for (const work of await performAll(weather.pick(contexts), works)) clock.after(1000, () => void invoke([work]));
+    for (const work of await runner.performAll(weather.pick(contexts), works))
+      clock.after(1000, () => void invoke([work]));
   };
   ports.queues.onWake((work) => void invoke([work]));
   const sweep = (): void => {
@@ -43,17 +44,19 @@ export async function deployFaultyCloud(ports: EmbeddedPorts, weather: Weather):
   };
   sweep();
 
-  // The stream keeps each item's records in order and nothing else, and may repeat any batch later.
+  // The stream keeps each item's records in order and nothing else. It may lose any, and repeat any batch later.
+  const oddsOfLoss = weather.pick([3, 20, 20, 200]);
   const batches = new Map<number, Change[]>();
   const lastDue = new Map<string, number>();
   const deliver = (due: number): void => {
-    const works = workFor(batches.get(due) ?? []);
+    const works = runner.workFor(batches.get(due) ?? []);
     batches.delete(due);
     void invoke(works);
     if (weather.strikes(5)) clock.after(weather.random(5000), () => void invoke(structuredClone(works)));
   };
   ports.state.onChange((changes) => {
     for (const change of changes) {
+      if (weather.isStreamDown || weather.strikes(oddsOfLoss)) continue;
       const lagMs = state.hiddenForMs(change.key) + (weather.strikes(6) ? weather.random(4000) : 0);
       const polled = Math.ceil((clock.now() + lagMs + 1) / POLL_MS) * POLL_MS;
       const due = Math.max(polled, lastDue.get(identityOf(change.key)) ?? 0);

@@ -1,4 +1,4 @@
-import { sleep } from '../../../core/clock.ts';
+import { sleep } from '../../../core/util/clock.ts';
 import { identityOf } from '../../../functions/store/adapters/limits.ts';
 import {
   type Item,

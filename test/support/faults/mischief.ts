@@ -1,7 +1,12 @@
+import type { SecretReply, ShownSpec } from '../../../core/engine/replies.ts';
 import type { PortConfig, ServiceSpec } from '../../../core/engine/service-spec.ts';
+import { runner } from '../../../functions/app/controllers.ts';
+import { SWEEP_PERIOD_MS } from '../../../functions/runtime/sweep.ts';
 import type { SimCluster } from '../sim/cluster.ts';
-import { type Json, serviceSpec } from '../sim/docker.ts';
+import { serviceSpec } from '../sim/docker.ts';
 import type { SimNode } from '../sim/node.ts';
+import { MOVES } from './moves.ts';
+import { createScheduledJob, SCHEDULE_MOVES } from './schedule-moves.ts';
 import type { Weather } from './weather.ts';
 
 type Action = (cluster: SimCluster, weather: Weather) => Promise<unknown>;
@@ -18,7 +23,7 @@ export function defineImages(cluster: SimCluster): void {
   cluster.defineImage('job:1', { exitCode: 0, runMs: 1200 });
 }
 
-function someSpec(weather: Weather, secrets: Json[]): ServiceSpec {
+function someSpec(weather: Weather, secrets: SecretReply[]): ServiceSpec {
   const { random } = weather;
   const Mode = weather.pick<ServiceSpec['Mode']>([
     { Replicated: { Replicas: 1 + random(5) } },
@@ -69,13 +74,18 @@ function someLabels(weather: Weather): Record<string, string> {
 }
 
 function somePlacement(weather: Weather): object {
-  return weather.pick([{}, {}, { Constraints: ['node.labels.zone!=b'] }, { MaxReplicas: 2 }]);
+  return weather.pick([{}, {}, { Constraints: ['node.labels.zone!=b'] }, { MaxReplicas: 1 + weather.random(2) }]);
+}
+
+async function someService(docker: SimCluster['docker'], weather: Weather): Promise<string> {
+  const names = (await docker.get('/services')).map(({ Spec }) => Spec.Name);
+  return weather.pick(names.length > 0 ? names : NAMES);
 }
 
 const edit =
-  (change: (spec: Json, weather: Weather) => void): Action =>
-  ({ docker }, weather) =>
-    docker.update(weather.pick(NAMES), (spec) => change(spec, weather));
+  (change: (spec: ShownSpec, weather: Weather) => void): Action =>
+  async ({ docker }, weather) =>
+    docker.update(await someService(docker, weather), (spec) => change(spec, weather));
 
 const create: Action = async ({ docker }, weather) =>
   docker.ok('POST', '/services/create', someSpec(weather, await docker.get('/secrets')));
@@ -101,12 +111,38 @@ const createNetwork: Action = ({ docker }, weather) =>
 const createSecret: Action = ({ docker }, weather) =>
   docker.ok('POST', '/secrets/create', { Name: weather.pick(NAMES), Data: btoa('value') });
 
-/** What is there before the storm, so that the first services have something to name. */
-export const FURNISHINGS: Action[] = [createVolume, createSecret, createNetwork];
+/** What is there before the storm, so that its first moves have something to act on. */
+export const FURNISHINGS: Action[] = [
+  createVolume,
+  createSecret,
+  createNetwork,
+  create,
+  create,
+  create,
+  createScheduledJob,
+];
 
 const changeImage = edit(({ TaskTemplate: { ContainerSpec } }, weather) => {
   if (ContainerSpec.Image !== 'job:1') ContainerSpec.Image = weather.pick(SERVICE_IMAGES);
 });
+
+/** An update whose tasks no node can take. */
+const askTooMuch = edit(({ TaskTemplate }, weather) =>
+  Object.assign(
+    TaskTemplate,
+    weather.pick([
+      { Placement: { Constraints: ['node.labels.zone==nowhere'] } },
+      { Placement: { Constraints: ['node.labels.zone==a'] } },
+      { Resources: { Reservations: { NanoCPUs: 64e9 } } },
+    ]),
+  ),
+);
+
+/** In a large cluster most nodes run nothing, and what befalls those shows little. */
+function someNode(cluster: SimCluster, weather: Weather): SimNode {
+  const busy = cluster.nodes.filter(({ engine }) => engine.running().length > 0);
+  return weather.pick(busy.length > 0 && weather.random(2) === 0 ? busy : cluster.nodes);
+}
 
 /** What operators do. Any of these may be refused, or fail half-way. */
 export const OPERATOR_ACTIONS: Action[] = [
@@ -116,9 +152,13 @@ export const OPERATOR_ACTIONS: Action[] = [
   changeImage,
   changeImage,
   changeImage,
+  askTooMuch,
+  askTooMuch,
+  ...SCHEDULE_MOVES,
   edit(({ Mode }, { random }) => Object.assign(Mode.Replicated ?? {}, { Replicas: random(7) })),
   edit(({ TaskTemplate }, weather) => Object.assign(TaskTemplate, { Placement: somePlacement(weather) })),
   edit((spec, weather) => Object.assign(spec, { Labels: someLabels(weather) })),
+  ...MOVES,
   createVolume,
   async ({ docker }, weather) => {
     const { ID, Version } = (await docker.get(`/volumes/${weather.pick(VOLUMES)}`)).ClusterVolume;
@@ -136,31 +176,38 @@ export const OPERATOR_ACTIONS: Action[] = [
   }),
   ({ docker }, weather) => docker.rollBack(weather.pick(NAMES)),
   ({ docker }, weather) => docker.ok('DELETE', `/services/${weather.pick(NAMES)}`),
-  ({ docker, nodes }, weather) =>
-    docker.updateNode(weather.pick(nodes).id, { Labels: { zone: weather.pick(['a', 'b']) } }),
-  ({ docker, nodes }, weather) =>
-    docker.updateNode(weather.pick(nodes).id, {
+  (cluster, weather) =>
+    cluster.docker.updateNode(someNode(cluster, weather).id, { Labels: { zone: weather.pick(['a', 'b']) } }),
+  (cluster, weather) =>
+    cluster.docker.updateNode(someNode(cluster, weather).id, {
       Availability: weather.pick(['active', 'active', 'pause', 'drain'] as const),
     }),
-  async ({ docker, nodes }, weather) => weather.strikes(3) && docker.ok('DELETE', `/nodes/${nodes[0]?.id}?force=1`),
+  // The last node stays, or nothing could delete the volumes.
+  async ({ docker, nodes }, weather) =>
+    nodes.length > 1 && weather.strikes(3) && docker.ok('DELETE', `/nodes/${nodes[0]?.id}?force=1`),
 ];
 
-function cutOff({ nodes, clock }: SimCluster, weather: Weather): SimNode {
-  const node = weather.pick(nodes);
+function cutOff(cluster: SimCluster, weather: Weather): SimNode {
+  const { clock } = cluster;
+  const node = someNode(cluster, weather);
   node.isCutOff = true;
   clock.after(weather.random(40_000), () => Object.assign(node, { isCutOff: false }));
   return node;
 }
 
-/** What befalls hosts. */
+/** What befalls hosts, and the sweeps: the next that is due, or that of everything which a server's start makes. */
 export const ACCIDENTS: Action[] = [
+  (cluster, weather) =>
+    weather.random(2) === 0
+      ? cluster.clock.advance(SWEEP_PERIOD_MS)
+      : cluster.until(runner.performAll(cluster.context, [{ controller: 'sweep', everything: true }])),
   async (cluster, weather) => cutOff(cluster, weather),
   async (cluster, weather) => {
     const { engine } = cutOff(cluster, weather);
     for (const { task } of engine.running()) engine.exit(task.id, 1);
   },
   async (cluster, weather) => {
-    const node = weather.pick(cluster.nodes);
+    const node = someNode(cluster, weather);
     await cluster.until(weather.strikes(3) ? node.powerOff() : node.stop());
     await node.start();
   },

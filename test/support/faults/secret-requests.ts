@@ -1,5 +1,5 @@
 import { ok } from 'node:assert';
-import { AGENT_API } from '../../../core/protocol.ts';
+import { AGENT_API } from '../../../core/protocol/agent.ts';
 import type { SimCluster } from '../sim/cluster.ts';
 import type { Checkers } from './checkers.ts';
 import type { Weather } from './weather.ts';

@@ -1,5 +1,5 @@
-import { type Clock, sleep } from '../../../core/clock.ts';
-import type { Random } from '../../../core/ids.ts';
+import { type Clock, sleep } from '../../../core/util/clock.ts';
+import type { Random } from '../../../core/util/ids.ts';
 
 /** What a function's caller sees when it is killed, or its connection breaks. */
 export class InjectedFault extends Error {}
@@ -7,6 +7,7 @@ export class InjectedFault extends Error {}
 /** Decides, from the seed, what goes wrong and when. */
 export class Weather {
   isStormy = false;
+  isStreamDown = false;
 
   constructor(
     readonly clock: Clock,

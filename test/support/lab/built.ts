@@ -16,3 +16,12 @@ export function built(command: 'starling' | 'starling-agent'): Promise<string[]>
   builds.set(command, build);
   return build;
 }
+
+/** Builds the agent's executable and its installer into a folder, as `starling host add --agent` takes it. */
+export async function builtAgent(folder: string): Promise<string> {
+  await run([process.execPath, `${ROOT}scripts/build-agent.mjs`, `--out=${folder}`], {
+    env: { XDG_CACHE_HOME: `${folder}.cache` },
+    timeoutMs: 170_000,
+  });
+  return folder;
+}

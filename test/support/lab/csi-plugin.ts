@@ -13,11 +13,10 @@ import {
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials, status } from '@grpc/grpc-js';
-import { type MethodName, methodNamed } from '../../../agent/csi/grpc/protocol.ts';
-import { PluginRefusal } from '../../../agent/csi/plugin.ts';
-import { systemClock } from '../../../core/clock.ts';
-import { messageOf } from '../../../core/log.ts';
-import type { Json } from '../sim/docker.ts';
+import { PluginRefusal } from '../../../agent/csi/client/plugin.ts';
+import { type MethodName, methodNamed } from '../../../agent/csi/client/protocol.ts';
+import { systemClock } from '../../../core/util/clock.ts';
+import { messageOf } from '../../../core/util/log.ts';
 import { FakePlugin, type PluginOptions } from '../sim/plugin.ts';
 import { FakeStorage, type Method } from '../sim/storage.ts';
 
@@ -98,7 +97,7 @@ export class LabPlugin extends FakePlugin {
       server.addService(
         { call: method },
         {
-          call: (call: Json, reply: Json) => {
+          call: (call, reply) => {
             const cancelled = new AbortController();
             call.on('cancelled', () => cancelled.abort());
             handle(ourTerms(call.request), cancelled.signal).then(
@@ -121,10 +120,7 @@ export class LabPlugin extends FakePlugin {
     this.#server?.forceShutdown();
   }
 
-  protected override tookEffect(
-    method: Method,
-    { volumeId, block, stagingTargetPath, targetPath, readOnly }: Json,
-  ): void {
+  protected override tookEffect(method: Method, { volumeId, block, stagingTargetPath, targetPath, readOnly }): void {
     if (method === 'delete') this.disks.erase(volumeId);
     if (method === 'stage') {
       this.disks.require(
@@ -144,7 +140,7 @@ export class LabPlugin extends FakePlugin {
   }
 
   /** A service that the plugin lacks is left out, and so answers UNIMPLEMENTED. */
-  #handlers(): Record<string, (request: Json, signal: AbortSignal) => Promise<unknown>> {
+  #handlers(): Record<string, (request, signal: AbortSignal) => Promise<unknown>> {
     const { controller = true, creates = true, attaches = true, stages = true, topology, maxVolumes } = this.options;
     const listing = (field: string, types: Record<string, unknown>) => async () => ({
       capabilities: Object.keys(types).flatMap((type) => (types[type] ? { [field]: { type } } : [])),
@@ -193,10 +189,10 @@ export class LabPlugin extends FakePlugin {
 }
 
 /** A CSI request, with the fields that `FakePlugin` reads added to it. */
-function ourTerms(request: Json): Json {
+function ourTerms(request) {
   const { accessMode, block, mount } = request.volumeCapability ?? request.volumeCapabilities?.[0] ?? {};
   const places = (list: string) =>
-    (request.accessibilityRequirements?.[list] ?? []).map(({ segments }: Json) => ({ Segments: segments }));
+    (request.accessibilityRequirements?.[list] ?? []).map(({ segments }) => ({ Segments: segments }));
   return {
     ...request,
     ...request.capacityRange,

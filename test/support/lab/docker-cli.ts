@@ -11,7 +11,11 @@ export class DockerCli {
 
   /** The trimmed output of a command that must succeed. */
   run(...args: string[]): Promise<string> {
-    return this.runWith({}, ...args);
+    return this.runWith({}, ...args).catch((error: Error) => {
+      // As in Swarm, a node that reconnects between the CLI's read and its write has a new version.
+      if (args[0] === 'node' && error.message.includes('update out of sequence')) return this.runWith({}, ...args);
+      throw error;
+    });
   }
 
   runWith(options: Omit<RunOptions, 'env'>, ...args: string[]): Promise<string> {

@@ -1,8 +1,15 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DockerCli } from './docker-cli.ts';
+import {
+  DEFAULT_IMAGE_STORE,
+  DEFAULT_VERSION,
+  type EngineVersion,
+  engineEnvironment,
+  type ImageStore,
+} from './engine-versions.ts';
 import type { Host } from './host.ts';
-import { type Process, run } from './process.ts';
+import { type Environment, type Process, run } from './process.ts';
 
 /** Busybox and its links in /bin. Every engine of a lab has it; no image can be pulled. */
 export const IMAGE = 'lab/busybox:1';
@@ -10,6 +17,12 @@ export const IMAGE = 'lab/busybox:1';
 export interface EngineOptions {
   /** The engine's daemon.json, such as `{ labels: ['disk=ssd'] }`. */
   config?: object;
+  env?: Environment;
+  /** For the engine and all that starts on its host afterwards. */
+  resolvConf?: string;
+  /** These two hold for later starts too, until another is given. */
+  version?: EngineVersion;
+  imageStore?: ImageStore;
 }
 
 /** A real Docker engine on a lab's host. */
@@ -20,6 +33,8 @@ export class Engine {
   readonly docker: DockerCli;
   private readonly dir: string;
   private daemon: Process | undefined;
+  private version = DEFAULT_VERSION;
+  private imageStore = DEFAULT_IMAGE_STORE;
 
   constructor(
     readonly host: Host,
@@ -32,9 +47,19 @@ export class Engine {
   }
 
   /** Also starts an engine again after `stop`, with the images and containers that it had. */
-  async start({ config = {} }: EngineOptions = {}): Promise<void> {
+  async start({
+    config = {},
+    env,
+    resolvConf,
+    version = this.version,
+    imageStore = this.imageStore,
+  }: EngineOptions = {}): Promise<void> {
+    if (resolvConf) await this.host.useResolvConf(resolvConf);
+    this.version = version;
+    this.imageStore = imageStore;
+    const store = imageStore === 'containerd' && { features: { 'containerd-snapshotter': true } };
     await mkdir(this.dir, { recursive: true });
-    await writeFile(join(this.dir, 'daemon.json'), JSON.stringify(config));
+    await writeFile(join(this.dir, 'daemon.json'), JSON.stringify({ ...store, ...config }));
     const command = [
       'dockerd',
       `--host=${this.url}`,
@@ -44,11 +69,10 @@ export class Engine {
       `--pidfile=${this.dir}/pid`,
       `--containerd-namespace=${this.host.namespace}`,
       `--containerd-plugins-namespace=${this.host.namespace}-plugins`,
-      '--exec-opt=native.cgroupdriver=cgroupfs',
-      // Relative, so that containers stay under the limits of whatever runs the tests.
-      `--cgroup-parent=${this.host.namespace}`,
     ];
-    this.daemon = this.host.spawn(command, { env: { SSL_CERT_FILE: this.authorityFile } });
+    this.daemon = this.host.spawn(command, {
+      env: { ...engineEnvironment(version), ...env, SSL_CERT_FILE: this.authorityFile },
+    });
     await this.daemon.waitFor(/API listen on/);
   }
 

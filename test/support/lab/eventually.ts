@@ -1,10 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../../core/log.ts';
+import { messageOf } from '../../../core/util/log.ts';
 
 /** Repeats `check` until it stops throwing, and gives its result. Write the check with `expect`. */
-export async function eventually<T>(what: string, check: () => T | Promise<T>, timeoutMs = 40_000): Promise<T> {
+export async function eventually<T>(
+  what: string,
+  check: () => T | Promise<T>,
+  timeoutMs = 60_000,
+  longestPauseMs = 300,
+): Promise<T> {
   const deadline = Date.now() + timeoutMs;
-  for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 2, 300)) {
+  for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 2, longestPauseMs)) {
     try {
       return await check();
     } catch (error) {

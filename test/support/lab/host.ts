@@ -1,3 +1,5 @@
+import { writeFile } from 'node:fs/promises';
+import { DEFAULT_VERSION, engineEnvironment } from './engine-versions.ts';
 import { type Outcome, Process, type RunOptions, run, type SpawnOptions } from './process.ts';
 
 export interface HostOptions {
@@ -18,6 +20,7 @@ export class Host {
   /** Everything started with `spawn`, for showing its output after a failure. */
   readonly daemons: Process[] = [];
   private readonly hubNamespace: string;
+  private ownMounts: string[] = [];
 
   constructor(options: HostOptions) {
     this.name = options.name;
@@ -44,6 +47,19 @@ export class Host {
     return this.start(command, options).finish(options.timeoutMs);
   }
 
+  /** Loads an nftables script. */
+  async nft(script: string): Promise<void> {
+    await this.run(['nft', script]);
+  }
+
+  /** What starts from now on sees this as /etc/resolv.conf, in a mount namespace from which nothing reaches the machine. */
+  async useResolvConf(content: string): Promise<void> {
+    const file = `${this.dir}/resolv.conf`;
+    await writeFile(file, content);
+    const mount = 'mount --bind "$0" /etc/resolv.conf && exec "$@"';
+    this.ownMounts = ['unshare', '--mount', '--propagation=slave', 'sh', '-c', mount, file];
+  }
+
   /** Pulls the cable. Unix sockets still reach the host. */
   async cutOff(): Promise<void> {
     await run(['ip', '-n', this.hubNamespace, 'link', 'set', `to-${this.name}`, 'down']);
@@ -55,10 +71,11 @@ export class Host {
 
   private start(command: string[], options: SpawnOptions = {}): Process {
     // Each step execs the next, so signals reach the command. `ip netns exec` would remount /sys and hide the cgroups.
-    const enter = ['nsenter', `--net=/run/netns/${this.namespace}`, 'unshare', '--uts'];
+    const enter = ['nsenter', `--net=/run/netns/${this.namespace}`, ...this.ownMounts, 'unshare', '--uts'];
     const named = ['sh', '-c', 'hostname "$0" && exec "$@"', this.name];
     // With these, a client that was given no endpoint finds nothing, rather than the machine's own engine.
-    const env = { HOME: this.dir, DOCKER_HOST: `unix://${this.dir}/no-engine.sock`, ...options.env };
+    const noEngine = { HOME: this.dir, DOCKER_HOST: `unix://${this.dir}/no-engine.sock` };
+    const env = { ...noEngine, ...engineEnvironment(DEFAULT_VERSION), ...options.env };
     return new Process(`[${this.name}] ${command.join(' ')}`, [...enter, ...named, ...command], { ...options, env });
   }
 }

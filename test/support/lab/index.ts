@@ -1,10 +1,12 @@
-export { built, ROOT } from './built.ts';
+export { built, builtAgent, ROOT } from './built.ts';
 export { DockerCli, untilNow } from './docker-cli.ts';
-export { type Engine, IMAGE } from './engine.ts';
+export { type Engine, type EngineOptions, IMAGE } from './engine.ts';
 export { consistently, eventually } from './eventually.ts';
 export type { Host } from './host.ts';
 export { Lab } from './lab.ts';
 export { type Environment, Process, run } from './process.ts';
 export { LOGIN, Registry } from './registry.ts';
 export { describeInLab } from './requirements.ts';
+export type { RouterOptions } from './router.ts';
+export { SSH_PROGRAMS, SshHost } from './ssh-host.ts';
 export { StarlingCli } from './starling-cli.ts';

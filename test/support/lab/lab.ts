@@ -9,6 +9,7 @@ import { type KeyPair, makeAuthority } from '../../../infra/local/certificates.t
 import { Engine, type EngineOptions, IMAGE, packBusybox } from './engine.ts';
 import { Host } from './host.ts';
 import { run } from './process.ts';
+import { Router, type RouterOptions } from './router.ts';
 
 const TEARDOWN = fileURLToPath(new URL('teardown.sh', import.meta.url));
 
@@ -33,6 +34,7 @@ export class Lab {
   /** Makes Node trust the certificates that `authority` issues. The lab's engines already do. */
   readonly trust = { NODE_EXTRA_CA_CERTS: this.authorityFile };
   private readonly hosts = [this.hub];
+  private readonly routers = new Map<string, Router>();
   private busybox: Promise<string> | undefined;
 
   // It acts when its input closes, so the lab is cleared away even if the test process is killed.
@@ -53,17 +55,43 @@ export class Lab {
   }
 
   /** The name is the host name: at most 12 letters, digits and hyphens. */
-  async addHost(name: string): Promise<Host> {
-    const host = this.describeHost(name, this.hosts.length + 1);
+  async addHost(name: string, behind?: Router): Promise<Host> {
+    const host = this.describeHost(name, this.hosts.length + 1, behind);
+    const { namespace } = behind?.host ?? this.hub;
     this.hosts.push(host);
-    await plugIn(host, 'eth0', [`link add eth0 type veth peer name to-${name} netns ${this.hub.namespace}`]);
-    await run(['ip', '-n', this.hub.namespace, 'link', 'set', `to-${name}`, 'master', 'bridge0', 'up']);
+    await plugIn(host, 'eth0', [`link add eth0 type veth peer name to-${name} netns ${namespace}`]);
+    await run(['ip', '-n', namespace, 'link', 'set', `to-${name}`, 'master', 'bridge0', 'up']);
+    if (behind) await run(['ip', '-n', host.namespace, 'route', 'add', 'default', 'via', `${behind.range}.1`]);
     return host;
   }
 
+  /** A NAT router, to put hosts behind. It needs `nft`. */
+  async addRouter(name: string, options: RouterOptions = {}): Promise<Router> {
+    const router = new Router(await this.addHost(name), options);
+    this.routers.set(name, router);
+    await router.start();
+    return router;
+  }
+
+  router(name: string): Router {
+    const router = this.routers.get(name);
+    if (!router) throw new Error(`The lab has no router ${name}.`);
+    return router;
+  }
+
+  /** Drops all that passes between two of the hub's hosts or routers, by name, until the result is called. */
+  async block(one: string, other: string): Promise<() => Promise<void>> {
+    const table = `bridge block-${one}-${other}`;
+    const ports = `{ "to-${one}", "to-${other}" }`;
+    await this.hub.nft(
+      `table ${table} { chain forward { type filter hook forward priority 0; iifname ${ports} oifname ${ports} drop; }; }`,
+    );
+    return () => this.hub.nft(`delete table ${table}`);
+  }
+
   /** A new host that runs an engine, with `IMAGE` loaded. */
-  async addEngine(name: string, options?: EngineOptions): Promise<Engine> {
-    const engine = new Engine(await this.addHost(name), this.authorityFile);
+  async addEngine(name: string, options?: EngineOptions, behind?: Router): Promise<Engine> {
+    const engine = new Engine(await this.addHost(name, behind), this.authorityFile);
     this.busybox ??= packBusybox(this.dir);
     const [tar] = await Promise.all([this.busybox, engine.start(options)]);
     await engine.docker.run('import', '--change=CMD ["/bin/sh"]', '--change=ENV PATH=/bin', tar, IMAGE);
@@ -83,13 +111,13 @@ export class Lab {
     if (code !== 0) throw new Error(`${this.name} was not cleared away:\n${complaints}`);
   }
 
-  private describeHost(name: string, number: number): Host {
+  private describeHost(name: string, number: number, behind?: Router): Host {
     return new Host({
       name,
       namespace: `${this.name}-${name}`,
-      address: `${SUBNET}.${number}`,
+      address: behind?.nextAddress() ?? `${SUBNET}.${number}`,
       dir: join(this.dir, name),
-      hubNamespace: `${this.name}-hub`,
+      hubNamespace: behind?.host.namespace ?? `${this.name}-hub`,
     });
   }
 }

@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert';
-import { BlockMap } from '../../../functions/cluster/networks/blocks.ts';
-import { attachments, blocks, leases, networks } from '../../../functions/store/network-records.ts';
+import { BlockMap } from '../../../functions/networks/blocks.ts';
+import { attachments, blocks, leases, networks } from '../../../functions/networks/records.ts';
 import { type Store, values } from '../../../functions/store/store.ts';
 
 /** Every claimed block belongs to one lease or to virtual IPs, and nothing is held that is not claimed. */

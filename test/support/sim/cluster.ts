@@ -1,19 +1,20 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Hono } from 'hono';
 import { expect, onTestFinished } from 'vitest';
+import type { Meter } from '../../../agent/metrics/meter.ts';
 import type { DataPlane } from '../../../agent/network/data-plane.ts';
 import type { NodeDescription } from '../../../core/engine/node.ts';
-import type { Random } from '../../../core/ids.ts';
-import type { Logger } from '../../../core/log.ts';
-import { createApi } from '../../../functions/api/app.ts';
-import { DEFAULT_ADDRESS_POOL } from '../../../functions/cluster/networks/address-pool.ts';
-import { type Context, createContext } from '../../../functions/context.ts';
-import { controllerPool } from '../../../functions/controllers/run.ts';
-import { workFor } from '../../../functions/controllers/triggers.ts';
+import type { Random } from '../../../core/util/ids.ts';
+import type { Logger } from '../../../core/util/log.ts';
+import { createApi } from '../../../functions/app/api.ts';
+import type { AppContext } from '../../../functions/app/context.ts';
+import { createContext } from '../../../functions/app/context.ts';
+import { runner } from '../../../functions/app/controllers.ts';
+import { DEFAULT_ADDRESS_POOL } from '../../../functions/networks/address-pool.ts';
 import { EmbeddedQueues } from '../../../functions/queues/embedded-queues.ts';
 import { EmbeddedTable } from '../../../functions/store/adapters/embedded-table.ts';
 import { type EmbeddedPorts, startControlPlane } from '../../../infra/local/runner.ts';
 import type { FakeContainer, ImageBehaviour } from '../fake-executor.ts';
+import { MemoryKeyring } from '../memory-keyring.ts';
 import { MemoryStorage } from '../memory-storage.ts';
 import { VirtualClock } from '../virtual-clock.ts';
 import { DockerClient } from './docker.ts';
@@ -49,25 +50,27 @@ export async function simulate({ nodes = 3, seed = 1, rivals = 0 }: SimOptions =
 
 /** A running control plane. Each call to the API goes to any one of its processes. */
 export interface Deployment {
-  contexts: Context[];
+  contexts: AppContext[];
   stop(): Promise<void>;
 }
 
 async function deployEmbedded(ports: EmbeddedPorts, rivals: number): Promise<Deployment> {
   const { context, stop } = await startControlPlane(ports);
   for (let count = 0; count < rivals; count++) {
-    const pool = controllerPool(await createContext(ports), (work) => void ports.queues.wake(work, 1000));
+    const pool = runner.pool(await createContext(ports), (work) => void ports.queues.wake(work, 1000));
     ports.state.onChange((changes) => {
-      for (const work of workFor(changes)) pool.add(work);
+      for (const work of runner.workFor(changes)) pool.add(work);
     });
   }
   return { contexts: [context], stop };
 }
 
+type Api = ReturnType<typeof createApi>;
+
 interface Server extends Deployment {
   ports: EmbeddedPorts;
-  network: () => Hono;
-  socket: () => Hono;
+  network: () => Api;
+  socket: () => Api;
 }
 
 /** The production API, controllers and agents in one process, on a virtual clock, with fake engines. */
@@ -79,17 +82,21 @@ export class SimCluster {
   readonly logged: { level: string; message: string; fields: object }[] = [];
   readonly log: Logger;
   readonly internet = new SimInternet();
-  storage = { state: new MemoryStorage(), chatter: new MemoryStorage() };
+  storage = { state: new MemoryStorage(), auxiliary: new MemoryStorage() };
+  keyring = new MemoryKeyring(Buffer.alloc(32, 7));
   /** An admin, on the trusted socket. Each call returns once all that follows from it without delay has happened. */
   readonly docker = new DockerClient((path, init) => this.#settled(this.#up().socket().request(path, init)));
   /** While false, the controllers run but nothing reaches the API over the network. */
   isReachable = true;
   /** While true, the change feed loses everything. */
   dropsChanges = false;
+  /** Without it, agents that start report no usage, like those of the first release. */
+  meterOf: ((node: SimNode) => Meter) | undefined;
+  /** For the next server that starts. */
+  auditDays: number | undefined;
   readonly #images = new Map<string, ImageBehaviour>();
   #server: Server | undefined;
   #isUp = false;
-  #clusterKey = Buffer.alloc(32, 7);
 
   constructor(
     readonly random: Random,
@@ -101,8 +108,8 @@ export class SimCluster {
     this.log = { debug: writer('debug'), info: writer('info'), warn: writer('warn'), error: writer('error') };
   }
 
-  get context(): Context {
-    return this.#last().contexts[0] as Context;
+  get context(): AppContext {
+    return this.#last().contexts[0] as AppContext;
   }
 
   get ports(): EmbeddedPorts {
@@ -118,18 +125,19 @@ export class SimCluster {
     const { clock, random, log } = this;
     const ports: EmbeddedPorts = {
       state: new EmbeddedTable(this.storage.state),
-      chatter: new EmbeddedTable(this.storage.chatter),
+      auxiliary: new EmbeddedTable(this.storage.auxiliary),
       queues: new EmbeddedQueues(clock, random),
+      keyring: this.keyring,
       dialler: this.internet,
       clock,
       random,
       log,
       settings: {
         backend: 'embedded',
-        clusterKey: this.#clusterKey,
         pin: undefined,
         heartbeatMs: 5000,
         addressPool: DEFAULT_ADDRESS_POOL,
+        auditDays: this.auditDays,
       },
     };
     const onChange = ports.state.onChange.bind(ports.state);
@@ -137,7 +145,7 @@ export class SimCluster {
     const deployment = await this.deploy(ports);
     const api = (trusted: boolean) => {
       const apps = deployment.contexts.map((context) => createApi(context, { trusted }));
-      return () => apps[apps.length > 1 ? random(apps.length) : 0] as Hono;
+      return () => apps[apps.length > 1 ? random(apps.length) : 0] as Api;
     };
     this.#server = { ...deployment, ports, network: api(false), socket: api(true) };
     this.#isUp = true;
@@ -152,8 +160,8 @@ export class SimCluster {
   /** A new, empty cluster at the same address, with a key of its own. */
   async replaceServer(): Promise<void> {
     await this.stopServer();
-    this.storage = { state: new MemoryStorage(), chatter: new MemoryStorage() };
-    this.#clusterKey = Buffer.alloc(32, this.random(256));
+    this.storage = { state: new MemoryStorage(), auxiliary: new MemoryStorage() };
+    this.keyring = new MemoryKeyring(Buffer.alloc(32, this.random(256)));
     await this.startServer();
   }
 
@@ -210,9 +218,11 @@ export class SimCluster {
     return this.nodes.map(({ id }) => running.filter(({ task }) => task.nodeId === id).length);
   }
 
-  /** The key of every item in the state table. */
+  /** The key of every item in the state table, but for the audit trail's. */
   storedKeys(): string[] {
-    return [...this.storage.state.range(Buffer.of(0), Buffer.of(255))].map(({ key }) => String(key));
+    return [...this.storage.state.range(Buffer.of(0), Buffer.of(255))]
+      .map(({ key }) => String(key))
+      .filter((key) => !key.includes('iaudit'));
   }
 
   /** How many containers were ever started. */

@@ -1,28 +1,26 @@
 // Exact counts of what the control plane reads, writes and sends. Tests hold them, and a benchmark prints them.
 import { expect, vi } from 'vitest';
-import { sum } from '../../../core/collections.ts';
-import { performAll } from '../../../functions/controllers/run.ts';
-import { workFor } from '../../../functions/controllers/triggers.ts';
+import { groupBy, sum } from '../../../core/util/collections.ts';
+import { runner } from '../../../functions/app/controllers.ts';
 import { EmbeddedTable } from '../../../functions/store/adapters/embedded-table.ts';
 import { sizeOf } from '../../../functions/store/adapters/limits.ts';
+import { kindOf } from '../../../functions/store/partition.ts';
 import type { Change } from '../../../functions/store/table.ts';
 import { type SimCluster, simulate } from './cluster.ts';
 import { FakeDataPlane } from './data-plane.ts';
 
 /** What DynamoDB would bill for both tables while something happens. */
-async function unitsOf({ ports: { state, chatter } }: SimCluster, action: () => Promise<unknown>) {
-  const total = (kind: 'readUnits' | 'writeUnits') => state.usage[kind] + chatter.usage[kind];
+async function unitsOf({ ports: { state, auxiliary } }: SimCluster, action: () => Promise<unknown>) {
+  const total = (kind: 'readUnits' | 'writeUnits') => state.usage[kind] + auxiliary.usage[kind];
   const [reads, writes] = [total('readUnits'), total('writeUnits')];
   await action();
   return { reads: total('readUnits') - reads, writes: total('writeUnits') - writes };
 }
 
 /** Keeps heartbeats, which have a bill of their own, out of the counts. */
-async function withoutHeartbeats(nodes: number, dataPlane?: () => FakeDataPlane): Promise<SimCluster> {
+export async function withoutHeartbeats(nodes: number, dataPlane?: () => FakeDataPlane): Promise<SimCluster> {
   const cluster = await simulate({ nodes: 0 });
-  const { Version, Spec } = await cluster.docker.get('/swarm');
-  const Dispatcher = { HeartbeatPeriod: 3600e9 };
-  await cluster.docker.ok('POST', `/swarm/update?version=${Version.Index}`, { ...Spec, Dispatcher });
+  await cluster.docker.setHeartbeat(3600);
   for (let count = 0; count < nodes; count++) await cluster.addNode({}, 'Worker', dataPlane?.());
   return cluster;
 }
@@ -32,8 +30,8 @@ function startOneByOne({ nodes, clock }: SimCluster, eachMs: number): void {
   nodes.forEach(({ engine }, at) => {
     const controllerOf = engine.controller.bind(engine);
     let freeAt = 0;
-    engine.controller = (task, supplies) => {
-      const controller = controllerOf(task, supplies);
+    engine.controller = (task, dependencies) => {
+      const controller = controllerOf(task, dependencies);
       const start = async (signal: AbortSignal) => {
         freeAt = Math.max(freeAt, clock.now() + at) + eachMs;
         await new Promise<void>((resolve) => clock.after(freeAt - clock.now(), resolve));
@@ -83,16 +81,25 @@ export async function hopsAfter(change: 'create' | 'scale-up'): Promise<number> 
   const sentByHop = [];
   while (feed.length > 0) {
     sentByHop.push(send.mock.calls.length);
-    await performAll(cluster.context, workFor(feed.splice(0)));
+    await runner.performAll(cluster.context, runner.workFor(feed.splice(0)));
     await cluster.clock.settle();
   }
   return sentByHop.findIndex((sent) => sent > 0);
 }
 
-/** The write units of a rollout, and those of the partition that takes the most. */
-export async function busiestPartition(nodes: number, replicas: number, startMs: number) {
-  const cluster = await withoutHeartbeats(nodes);
+/** The write units of a rollout, and for each kind of record, those of the partition that takes the most. */
+export async function busiestPartitions(nodes: number, replicas: number, startMs: number, overlays = 0) {
+  const cluster = await withoutHeartbeats(nodes, overlays > 0 ? () => new FakeDataPlane() : undefined);
+  const Networks = [];
+  for (let at = 0; at < overlays; at++) {
+    const IPAM = { Config: [{ Subnet: `10.${100 + at}.0.0/16` }] };
+    const { Id } = await cluster.docker.ok('POST', '/networks/create', { Name: `net${at}`, Driver: 'overlay', IPAM });
+    Networks.push({ Target: Id });
+  }
   if (startMs > 0) startOneByOne(cluster, startMs);
+  // Views are only read, and to send them to every node would take most of the simulation's time.
+  const send = cluster.queues.send.bind(cluster.queues);
+  cluster.queues.send = async (nodeId, message) => (message.kind === 'network' ? undefined : send(nodeId, message));
   const units = new Map<string, number>();
   const tally = (changes: Change[]) => {
     for (const { key, before, after = before } of changes) {
@@ -100,10 +107,11 @@ export async function busiestPartition(nodes: number, replicas: number, startMs:
       units.set(key.pk, (units.get(key.pk) ?? 0) + Math.ceil(bytes / 1024) * Math.min(2, changes.length));
     }
   };
-  for (const table of [cluster.ports.state, cluster.ports.chatter]) table.onChange(tally);
-  await rollOut(cluster, replicas);
-  const [[partition, most]] = [...units].sort(([, a], [, b]) => b - a);
-  return { partition, most, total: sum([...units.values()], (each) => each) };
+  for (const table of [cluster.ports.state, cluster.ports.auxiliary]) table.onChange(tally);
+  await rollOut(cluster, replicas, { TaskTemplate: { Networks } });
+  const busiestFirst = [...units].sort(([, a], [, b]) => b - a);
+  const byKind = [...groupBy(busiestFirst, ([pk]) => kindOf(pk))].map(([kind, [[, most]]]) => ({ kind, most }));
+  return { byKind, total: sum([...units.values()], (each) => each) };
 }
 
 /** What it takes to tell every node of a new service's endpoints. */
@@ -116,7 +124,7 @@ export async function overlayUpdates(nodes: number, replicas: number) {
   await cluster.advance(3);
   return {
     messages: send.mock.calls.filter(([, { kind }]) => kind === 'network').length,
-    views: fetch.mock.calls.filter(([path]) => path.endsWith(`/networks/${Id}`)).length,
+    views: fetch.mock.calls.filter(([path]) => path.split('?')[0].endsWith(`/networks/${Id}`)).length,
     fewestEndpoints: Math.min(...cluster.nodes.map(({ dataPlane }) => (dataPlane as FakeDataPlane).endpoints.length)),
   };
 }

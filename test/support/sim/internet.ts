@@ -2,7 +2,7 @@ import { createServer, type IncomingHttpHeaders } from 'node:http';
 import { isIP } from 'node:net';
 import { type Duplex, duplexPair } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import type { Destination, Dialler } from '../../../functions/registry/dialler.ts';
+import type { Destination, Dialler } from '../../../functions/outbound/dialler.ts';
 
 export interface SeenRequest {
   url: URL;

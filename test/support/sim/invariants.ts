@@ -1,10 +1,13 @@
 import { deepStrictEqual, ok } from 'node:assert';
-import { groupBy, sum } from '../../../core/collections.ts';
-import { isTerminal, isWanted } from '../../../core/task-state.ts';
-import { tasksOfServices } from '../../../functions/cluster/task-reads.ts';
-import { assignments, ledgerKey, nodes, serviceCounts, services } from '../../../functions/store/keys.ts';
-import type { Ledger, Task } from '../../../functions/store/records.ts';
+import { isTerminal, isWanted } from '../../../core/engine/task-state.ts';
+import { groupBy, sum } from '../../../core/util/collections.ts';
+import type { Ledger } from '../../../functions/nodes/records.ts';
+import { ledgerKey, nodes } from '../../../functions/nodes/records.ts';
+import { tasksOfServices } from '../../../functions/services/reads.ts';
+import { serviceCounts, services } from '../../../functions/services/records.ts';
 import { type Store, values } from '../../../functions/store/store.ts';
+import type { Task } from '../../../functions/tasks/records.ts';
+import { assignments } from '../../../functions/tasks/records.ts';
 import { checkAddresses } from './address-invariants.ts';
 
 const isUnfinished = (task: Task) => !isTerminal(task.status.state);
@@ -45,8 +48,10 @@ export async function checkInvariants(store: Store): Promise<void> {
 
   const current = tasks.filter((task) => isWanted(task.desired) && isUnfinished(task));
   for (const [slot, sharing] of groupBy(current, (task) => `${task.serviceId}.${task.slot}`)) {
+    const [, heir] = sharing.toSorted((a, b) => a.serial - b.serial);
+    const isMove = heir?.reason === 'drain' || heir?.reason === 'rebalance';
     const revisions = new Set(sharing.map((task) => task.revision));
-    ok(sharing.length <= 2 && revisions.size === sharing.length, `slot ${slot} is filled twice`);
+    ok(sharing.length <= 2 && (isMove || revisions.size === sharing.length), `slot ${slot} is filled twice`);
   }
 
   const heard = new Set(fleet.filter(({ status }) => status.state !== 'down').map(({ id }) => id));

@@ -1,13 +1,21 @@
 import { Agent } from '../../../agent/agent.ts';
-import type { CsiPorts } from '../../../agent/csi/csi.ts';
+import type { CsiPorts } from '../../../agent/csi/module.ts';
 import type { DataPlane } from '../../../agent/network/data-plane.ts';
 import { LONG_POLL_MS, type QueueReceiver } from '../../../agent/session/mailbox.ts';
+import type { TunnelLink } from '../../../agent/tunnels/wire.ts';
 import type { NodeDescription } from '../../../core/engine/node.ts';
-import type { QueueAccess } from '../../../core/protocol.ts';
+import type { QueueAccess } from '../../../core/protocol/agent.ts';
+import type { Clock } from '../../../core/util/clock.ts';
 import { type FakeContainer, FakeExecutor, MemoryStateStore } from '../fake-executor.ts';
 import type { SimCluster } from './cluster.ts';
 import { FakePlugin, type PluginOptions } from './plugin.ts';
 import type { FakeStorage } from './storage.ts';
+
+/** What a node needs of its cluster, which the demo gives in real time. */
+export interface Surroundings
+  extends Pick<SimCluster, 'random' | 'log' | 'queues' | 'storages' | 'meterOf' | 'fetch' | 'until'> {
+  clock: Clock & { settle(): Promise<void> };
+}
 
 /** A host: the production agent over a fake engine, and a network cable that can be pulled. */
 export class SimNode {
@@ -16,6 +24,8 @@ export class SimNode {
   readonly plugins: FakePlugin[] = [];
   /** Given one before it starts, the agent takes part in overlay networks. */
   dataPlane: DataPlane | undefined;
+  /** Likewise for tunnels, which need a real connection. */
+  tunnelLink: TunnelLink | undefined;
   id = '';
   isCutOff = false;
   #agent: Agent | undefined;
@@ -23,7 +33,7 @@ export class SimNode {
   #announcePlugins: (() => void) | undefined;
 
   constructor(
-    private readonly cluster: SimCluster,
+    private readonly cluster: Surroundings,
     readonly address: string,
     description: Partial<NodeDescription>,
   ) {
@@ -46,8 +56,10 @@ export class SimNode {
       random,
       log,
       store: this.disk,
-      executor: this.engine,
+      openExecutor: (node) => this.engine.open(node),
       dataPlane: this.dataPlane,
+      tunnelLink: this.tunnelLink,
+      meter: this.cluster.meterOf?.(this),
       csi: this.#csiPorts(),
       address: async () => this.address,
       transport: (path, call) => this.#overNetwork(() => this.cluster.fetch(path, call)),

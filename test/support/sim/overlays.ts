@@ -1,10 +1,11 @@
 import pLimit from 'p-limit';
-import { type Task, TaskFailure } from '../../../agent/worker/executor.ts';
+import { type Task, TaskFailure } from '../../../agent/contracts/task.ts';
 import type { NodeNetworking } from '../../../core/engine/node.ts';
-import { type Lease, NetworkView } from '../../../core/network-protocol.ts';
-import { AGENT_API, type NetworkMessage } from '../../../core/protocol.ts';
+import { AGENT_API, type NetworkMessage } from '../../../core/protocol/agent.ts';
+import { type Lease, type NetworkDirectory, NetworkView } from '../../../core/protocol/networks.ts';
 import { type SimCluster, type SimOptions, simulate } from './cluster.ts';
-import { DockerClient, type Json, type Reply } from './docker.ts';
+import { publicKeyOf } from './data-plane.ts';
+import { DockerClient, type Reply } from './docker.ts';
 import type { SimNode } from './node.ts';
 
 /** A node's side of the network protocol at its plainest: it leases addresses for its tasks, and no more. */
@@ -23,8 +24,8 @@ class Tenant {
     const headers = { Authorization: `Bearer ${node.secret}` };
     this.#api = new DockerClient((path, init) => cluster.fetch(AGENT_API + path, { ...init, headers }));
     const controllerOf = node.engine.controller.bind(node.engine);
-    node.engine.controller = (task, supplies) => {
-      const controller = controllerOf(task, supplies);
+    node.engine.controller = (task, dependencies) => {
+      const controller = controllerOf(task, dependencies);
       const addresses = () => this.#oneAtATime(() => this.#addressesOf(task));
       return {
         ...controller,
@@ -50,7 +51,7 @@ class Tenant {
     return NetworkView.parse(await this.#api.get(`/networks/${networkId}`));
   }
 
-  directory(): Promise<Json> {
+  directory(): Promise<NetworkDirectory> {
     return this.#api.get('/networks');
   }
 
@@ -64,7 +65,7 @@ class Tenant {
 
       const { status, body } = await this.call('PUT', `/networks/${id}/lease`, { addresses: given.size + 1 });
       if (status >= 500) throw new Error(body.message);
-      const free = body.lease?.blocks.flatMap((block: Json) => block.addresses).find((it: string) => !given.has(it));
+      const free = body.lease?.blocks.flatMap((block) => block.addresses).find((it: string) => !given.has(it));
       if (!free) throw new TaskFailure(body.exhausted ?? body.message);
       given.set(free, task.id);
       const subnet = this.#subnets.get(id) ?? (await this.view(id)).subnet;
@@ -74,8 +75,6 @@ class Tenant {
     return { addresses };
   }
 }
-
-export const publicKeyOf = (number: number): string => Buffer.alloc(32, number).toString('base64');
 
 /** A simulated cluster whose nodes can carry overlays, unless `abilities` says otherwise. */
 export async function simulateOverlays(

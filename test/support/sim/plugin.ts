@@ -1,6 +1,12 @@
-import { type CallOf, type Placed, type Plugin, PluginRefusal, type Profile } from '../../../agent/csi/plugin.ts';
-import type { Clock } from '../../../core/clock.ts';
-import type { AssignedVolume, Capability } from '../../../core/volume-protocol.ts';
+import {
+  type CallOf,
+  type Placed,
+  type Plugin,
+  PluginRefusal,
+  type Profile,
+} from '../../../agent/csi/client/plugin.ts';
+import type { AssignedVolume, Capability } from '../../../core/protocol/volumes.ts';
+import type { Clock } from '../../../core/util/clock.ts';
 import type { FakeStorage, Method, StoredVolume } from './storage.ts';
 
 /** What a plugin can do. By default, everything. */

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Random } from '../../../core/ids.ts';
+import type { Random } from '../../../core/util/ids.ts';
 
 /** The same seed gives the same numbers. */
 export function seededRandom(seed: number): Random {

@@ -1,7 +1,6 @@
 import { expect } from 'vitest';
-import { createContext } from '../../../functions/context.ts';
-import { controllerPool } from '../../../functions/controllers/run.ts';
-import { workFor } from '../../../functions/controllers/triggers.ts';
+import { createContext } from '../../../functions/app/context.ts';
+import { runner } from '../../../functions/app/controllers.ts';
 import { EmbeddedTable } from '../../../functions/store/adapters/embedded-table.ts';
 import type { Change, Table } from '../../../functions/store/table.ts';
 import type { ClientOptions } from '../aws/dynamodb-lab.ts';
@@ -29,24 +28,38 @@ export function onDynamoDb(clientOptions: ClientOptions): OpenTable {
   return () => openStreamedTable(clientOptions);
 }
 
-/** Every table call, with its answer, while nodes join and a service is created, updated and removed. */
-export async function recordRollout(open: OpenTable, size: { nodes: number; replicas: number }): Promise<TableCall[]> {
+/** Every table call, with its answer, while the scenario runs on a new cluster. */
+export async function recordCalls(
+  open: OpenTable,
+  scenario: (cluster: SimCluster) => Promise<void>,
+): Promise<TableCall[]> {
   // DynamoDB Local loses its place in an empty stream when another is made, so the one that is read comes last.
-  const [chatter, state] = [await open(), await open()];
+  const [auxiliary, state] = [await open(), await open()];
   let react = (_: Change[]): void => {};
   const lockstep = new Lockstep(state.readFeed, (changes) => react(changes));
   const cluster = new SimCluster(seededRandom(1), async (ports) => {
-    const tables = { state: lockstep.gate('state', state.table), chatter: lockstep.gate('chatter', chatter.table) };
+    const tables = { state: lockstep.gate('state', state.table), auxiliary: lockstep.gate('chatter', auxiliary.table) };
     const context = await cluster.until(createContext({ ...ports, ...tables }));
-    const pool = controllerPool(context, () => {});
+    const pool = runner.pool(context, () => {});
     react = (changes) => {
-      for (const work of workFor(changes)) pool.add(work);
+      for (const work of runner.workFor(changes)) pool.add(work);
     };
     ports.queues.onWake((work) => pool.add(work));
     return { contexts: [context], stop: () => pool.stop() };
   });
   cluster.clock.untilQuiet = () => lockstep.drain();
   await cluster.startServer();
+  await scenario(cluster);
+  expect(cluster.logged.filter(({ level }) => level === 'error')).toEqual([]);
+  return lockstep.calls;
+}
+
+/** Nodes join, and a service is created, updated and removed. */
+export function recordRollout(open: OpenTable, size: { nodes: number; replicas: number }): Promise<TableCall[]> {
+  return recordCalls(open, (cluster) => rollOut(cluster, size));
+}
+
+async function rollOut(cluster: SimCluster, size: { nodes: number; replicas: number }): Promise<void> {
   for (let count = 0; count < size.nodes; count++) await cluster.addNode();
 
   const { docker } = cluster;
@@ -62,6 +75,4 @@ export async function recordRollout(open: OpenTable, size: { nodes: number; repl
   await untilRunning('app:2', size.replicas);
   await docker.ok('DELETE', '/services/web');
   await untilRunning('', 0);
-  expect(cluster.logged.filter(({ level }) => level === 'error')).toEqual([]);
-  return lockstep.calls;
 }

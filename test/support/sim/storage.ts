@@ -1,6 +1,6 @@
-import { type CallOf, PluginRefusal } from '../../../agent/csi/plugin.ts';
-import { unlessAborted } from '../../../agent/waiting.ts';
-import { type Clock, sleep } from '../../../core/clock.ts';
+import { type CallOf, PluginRefusal } from '../../../agent/csi/client/plugin.ts';
+import { unlessAborted } from '../../../agent/runtime/waiting.ts';
+import { type Clock, sleep } from '../../../core/util/clock.ts';
 
 export type Method =
   'probe' | 'create' | 'delete' | 'attach' | 'detach' | 'stage' | 'publish' | 'unpublish' | 'unstage';
